@@ -1,0 +1,14 @@
+/* The few gcc and clang extensions that the core relies on. */
+#pragma once
+
+/* A body that is written once and specialised by the constant arguments of each caller. */
+#define CT_INLINE static inline __attribute__((always_inline))
+#define CT_NOINLINE __attribute__((noinline))
+#define CT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Declares a local that `type_release` cleans up on every way out of its scope. Initialise it:
+ *     CT_SCOPED(ct_array) counts = {0}; */
+#define CT_SCOPED(type) __attribute__((cleanup(type##_release))) type
+
+#define CT_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CT_CACHE_LINE 64

@@ -1,0 +1,112 @@
+#include "base/dtype.h"
+
+#include "base/half.h"
+
+/* Integers add as unsigned, so that wrapping is defined. */
+#define DEFINE_ADD(name, type, parts)                                                              \
+    static void name(void *sum, const void *addend) {                                              \
+        for (int part = 0; part < (parts); part++)                                                 \
+            ((type *)sum)[part] += ((const type *)addend)[part];                                   \
+    }
+
+DEFINE_ADD(add_8, uint8_t, 1)
+DEFINE_ADD(add_16, uint16_t, 1)
+DEFINE_ADD(add_32, uint32_t, 1)
+DEFINE_ADD(add_64, uint64_t, 1)
+DEFINE_ADD(add_f32, float, 1)
+DEFINE_ADD(add_f64, double, 1)
+DEFINE_ADD(add_c64, float, 2)
+DEFINE_ADD(add_c128, double, 2)
+
+static void add_bool(void *sum, const void *addend) {
+    *(uint8_t *)sum = *(uint8_t *)sum || *(const uint8_t *)addend;
+}
+
+static void add_f16(void *sum, const void *addend) {
+    float total = ct_half_to_float(*(uint16_t *)sum) + ct_half_to_float(*(const uint16_t *)addend);
+    *(uint16_t *)sum = ct_half_from_double(total);
+}
+
+/* A value is zero when no bit of `mask`, which leaves out a float's sign, is set in any part. */
+#define DEFINE_FLAG(name, word, parts, mask)                                                       \
+    static int64_t name(uint8_t *restrict flags, const void *values, int64_t stride, int64_t n) {  \
+        int64_t count = 0;                                                                         \
+        for (int64_t i = 0; i < n; i++) {                                                          \
+            word bits[parts];                                                                      \
+            memcpy(bits, (const char *)values + i * stride, sizeof bits);                          \
+            flags[i] = ((bits[0] | bits[(parts)-1]) & (mask)) != 0;                                \
+            count += flags[i];                                                                     \
+        }                                                                                          \
+        return count;                                                                              \
+    }
+
+DEFINE_FLAG(flag_8, uint8_t, 1, UINT8_MAX)
+DEFINE_FLAG(flag_16, uint16_t, 1, UINT16_MAX)
+DEFINE_FLAG(flag_32, uint32_t, 1, UINT32_MAX)
+DEFINE_FLAG(flag_64, uint64_t, 1, UINT64_MAX)
+DEFINE_FLAG(flag_f16, uint16_t, 1, INT16_MAX)
+DEFINE_FLAG(flag_f32, uint32_t, 1, INT32_MAX)
+DEFINE_FLAG(flag_f64, uint64_t, 1, INT64_MAX)
+DEFINE_FLAG(flag_c64, uint32_t, 2, INT32_MAX)
+DEFINE_FLAG(flag_c128, uint64_t, 2, INT64_MAX)
+
+const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT] = {
+    [CT_BOOL] = {"bool", CT_KIND_BOOL, 1, add_bool, flag_8},
+    [CT_I8] = {"int8", CT_KIND_SIGNED, 1, add_8, flag_8},
+    [CT_I16] = {"int16", CT_KIND_SIGNED, 2, add_16, flag_16},
+    [CT_I32] = {"int32", CT_KIND_SIGNED, 4, add_32, flag_32},
+    [CT_I64] = {"int64", CT_KIND_SIGNED, 8, add_64, flag_64},
+    [CT_U8] = {"uint8", CT_KIND_UNSIGNED, 1, add_8, flag_8},
+    [CT_U16] = {"uint16", CT_KIND_UNSIGNED, 2, add_16, flag_16},
+    [CT_U32] = {"uint32", CT_KIND_UNSIGNED, 4, add_32, flag_32},
+    [CT_U64] = {"uint64", CT_KIND_UNSIGNED, 8, add_64, flag_64},
+    [CT_F16] = {"float16", CT_KIND_FLOAT, 2, add_f16, flag_f16},
+    [CT_F32] = {"float32", CT_KIND_FLOAT, 4, add_f32, flag_f32},
+    [CT_F64] = {"float64", CT_KIND_FLOAT, 8, add_f64, flag_f64},
+    [CT_C64] = {"complex64", CT_KIND_COMPLEX, 8, add_c64, flag_c64},
+    [CT_C128] = {"complex128", CT_KIND_COMPLEX, 16, add_c128, flag_c128},
+};
+
+ct_dtype ct_dtype_of(ct_kind kind, int size) {
+    int dtype = 0;
+    while (dtype < CT_DTYPE_COUNT && (ct_dtypes[dtype].kind != kind || ct_item_size(dtype) != size))
+        dtype++;
+    return (ct_dtype)dtype;
+}
+
+static bool is_inexact(ct_dtype dtype) {
+    return dtype >= CT_F16;
+}
+
+static int larger(int a, int b) {
+    return a > b ? a : b;
+}
+
+/* The size of the float that numpy picks to hold a dtype, or one part of it. */
+static int float_size(ct_dtype dtype) {
+    int size = ct_item_size(dtype);
+    if (ct_dtypes[dtype].kind == CT_KIND_COMPLEX) return size / 2;
+    return is_inexact(dtype) || size == 8 ? size : 2 * size;
+}
+
+ct_dtype ct_promote(ct_dtype a, ct_dtype b) {
+    if (a > b) return ct_promote(b, a);
+    if (a == CT_BOOL || ct_dtypes[a].kind == ct_dtypes[b].kind) return b;
+    if (is_inexact(b)) {
+        int parts = ct_dtypes[b].kind == CT_KIND_COMPLEX ? 2 : 1;
+        return ct_dtype_of(ct_dtypes[b].kind, parts * larger(float_size(a), float_size(b)));
+    }
+    if (b == CT_U64) return CT_F64;
+    return ct_dtype_of(CT_KIND_SIGNED, larger(ct_item_size(a), 2 * ct_item_size(b)));
+}
+
+ct_dtype ct_product_dtype(ct_dtype a, ct_dtype b) {
+    ct_dtype result = a == b ? a : ct_promote(a, b);
+    if (result == CT_I8 || result == CT_I16) return CT_I32;
+    return result == CT_U8 || result == CT_U16 ? CT_U32 : result;
+}
+
+ct_dtype ct_accumulator_dtype(ct_dtype result) {
+    if (is_inexact(result)) return result == CT_F16 ? CT_F32 : result;
+    return ct_item_size(result) == 4 ? CT_U32 : CT_U64;
+}

@@ -1,0 +1,91 @@
+#define _GNU_SOURCE
+#include "base/machine.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/sizes.h"
+
+enum { PATH_SIZE = 512 };
+
+/* The `field`th number in a cgroup file; 0 where the file is absent or states no limit. */
+static int64_t read_limit(const char *folder, const char *name, int field) {
+    char path[3 * PATH_SIZE];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "r");
+    if (!file) return 0;
+    int64_t numbers[2] = {0, 0};
+    int found = fscanf(file, "%" SCNd64 " %" SCNd64, &numbers[0], &numbers[1]);
+    fclose(file);
+    return found > field ? ct_max(numbers[field], 0) : 0;
+}
+
+static int64_t cpu_limit(const char *folder) {
+    int64_t quota = read_limit(folder, "cpu.max", 0), period = read_limit(folder, "cpu.max", 1);
+    if (!quota) {
+        quota = read_limit(folder, "cpu.cfs_quota_us", 0);
+        period = read_limit(folder, "cpu.cfs_period_us", 0);
+    }
+    return period ? ct_ceil_div(quota, period) : 0;
+}
+
+static int64_t memory_limit(const char *folder) {
+    int64_t limit = read_limit(folder, "memory.max", 0);
+    return limit ? limit : read_limit(folder, "memory.limit_in_bytes", 0);
+}
+
+/* Lowers `limit` to the tightest one in this process's cgroups and their ancestors. A line of
+ * /proc/self/cgroup is id:controllers:group, with no controllers under version 2. */
+static int64_t apply_cgroups(int64_t limit, int64_t (*limit_in)(const char *folder)) {
+    FILE *file = fopen("/proc/self/cgroup", "r");
+    if (!file) return limit;
+    char line[PATH_SIZE], folder[2 * PATH_SIZE];
+    while (fgets(line, sizeof line, file)) {
+        line[strcspn(line, "\n")] = '\0';
+        char *controllers = strchr(line, ':');
+        char *group = controllers ? strchr(controllers + 1, ':') : NULL;
+        if (!group) continue;
+        *group++ = '\0';
+        for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+            *end = '\0';
+            snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s", controllers + 1, group);
+            int64_t found = limit_in(folder);
+            if (found) limit = ct_min(limit, found);
+        }
+    }
+    fclose(file);
+    return limit;
+}
+
+int ct_usable_cpus(void) {
+    int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) == 0) cpus = CPU_COUNT(&mask);
+#endif
+    return (int)apply_cgroups(ct_max(cpus, 1), cpu_limit);
+}
+
+bool ct_fits_in_memory(int64_t bytes) {
+    static _Atomic int64_t known_total;
+    if (bytes < (64 << 20)) return true;
+    int64_t total = atomic_load(&known_total);
+    if (!total) {
+        total = ct_mul_sat(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
+        total = apply_cgroups(total, memory_limit);
+        atomic_store(&known_total, total);
+    }
+    return bytes < total;
+}
+
+int64_t ct_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}

@@ -1,0 +1,247 @@
+#define _GNU_SOURCE
+#include "base/pool.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/compiler.h"
+#include "base/interrupt.h"
+#include "base/machine.h"
+#include "base/sizes.h"
+
+enum {
+    WORK_PER_THREAD = 12 * 1000,
+    MIN_TASK_WORK = 6 * 1000,
+    MAX_TASK_WORK = 4 * 1000 * 1000,
+    TASKS_PER_THREAD = 8,
+    /* Long enough to bridge the Python between two calls, short enough not to starve other
+     * libraries' pools. */
+    SPIN_NS = 100 * 1000,
+};
+
+/* The gate packs a loop's serial number, whether it still admits workers, and how many are in. */
+#define GATE_OPEN (1ULL << 16)
+#define GATE_INSIDE (GATE_OPEN - 1)
+#define GATE_NEXT_LOOP (GATE_OPEN << 1)
+#define GATE_SERIAL(gate) ((gate) / GATE_NEXT_LOOP)
+
+/* Each thread starts on its own run of tasks, so that repeated loops find their data in the same
+ * core's cache, and then takes from the far end of the others' runs. */
+typedef struct {
+    alignas(CT_CACHE_LINE) _Atomic uint64_t bounds; /* first << 32 | end */
+} task_run;
+
+typedef struct {
+    ct_task_fn run;
+    void *context;
+    int threads;
+    fenv_t float_mode;
+    _Atomic int64_t failed_task; /* INT64_MAX until one fails; -1 after an interrupt */
+    ct_status status;
+    ct_error *error;
+} loop;
+
+static struct {
+    alignas(CT_CACHE_LINE) _Atomic uint64_t gate;
+    loop loop;
+    task_run runs[CT_MAX_THREADS];
+    alignas(CT_CACHE_LINE) atomic_bool busy; /* whoever sets it owns `loop` and `workers` */
+    int workers;
+    atomic_int sleepers;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static atomic_int thread_limit;
+
+static int threads_from(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? (int)ct_min(ct_max(strtol(text, NULL, 10), 0), CT_MAX_THREADS) : 0;
+}
+
+int ct_get_num_threads(void) {
+    int threads = atomic_load_explicit(&thread_limit, memory_order_relaxed);
+    if (threads) return threads;
+    threads = threads_from("CTENSOR_NUM_THREADS");
+    if (!threads) threads = threads_from("OMP_NUM_THREADS");
+    if (!threads) threads = (int)ct_min(ct_usable_cpus(), CT_MAX_THREADS);
+    ct_set_num_threads(threads);
+    return threads;
+}
+
+void ct_set_num_threads(int threads) {
+    atomic_store(&thread_limit, threads);
+}
+
+int ct_threads_for(int64_t work) {
+    return (int)ct_max(1, ct_min(ct_get_num_threads(), work / WORK_PER_THREAD));
+}
+
+int64_t ct_tasks_for(int64_t work, int threads) {
+    int64_t balanced = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
+    int64_t tasks = ct_max(ct_min(balanced, work / MIN_TASK_WORK), work / MAX_TASK_WORK);
+    return ct_min(ct_max(tasks, 1), INT32_MAX);
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* The next task of a run, or -1. */
+static int64_t claim(task_run *run, bool from_front) {
+    uint64_t bounds = atomic_load_explicit(&run->bounds, memory_order_relaxed);
+    for (;;) {
+        uint32_t first = (uint32_t)(bounds >> 32), end = (uint32_t)bounds;
+        if (first >= end) return -1;
+        uint64_t rest = from_front ? bounds + (1ULL << 32) : bounds - 1;
+        if (atomic_compare_exchange_weak(&run->bounds, &bounds, rest))
+            return from_front ? first : end - 1;
+    }
+}
+
+static void record_failure(int64_t task, ct_status status, const ct_error *error) {
+    pthread_mutex_lock(&pool.mutex);
+    if (task < pool.loop.failed_task) {
+        pool.loop.failed_task = task;
+        pool.loop.status = status;
+        *pool.loop.error = *error;
+    }
+    pthread_mutex_unlock(&pool.mutex);
+}
+
+static void run_tasks(int worker) {
+    const loop *job = &pool.loop;
+    ct_error error;
+    for (int turn = 0; turn < job->threads; turn++) {
+        task_run *run = &pool.runs[(worker + turn) % job->threads];
+        for (int64_t task; (task = claim(run, turn == 0)) >= 0;) {
+            if (task > job->failed_task) continue;
+            ct_status status = job->run(job->context, task, worker, &error);
+            if (status == CT_OK && worker == 0) status = ct_poll_interrupt(&error);
+            if (status != CT_OK)
+                record_failure(status == CT_INTERRUPTED ? -1 : task, status, &error);
+        }
+    }
+}
+
+/* Returns the gate once it shows a loop other than number `seen`. */
+static uint64_t await_loop(uint64_t seen, bool spin) {
+    uint64_t gate;
+    for (int64_t deadline = ct_nanoseconds() + SPIN_NS; spin && ct_nanoseconds() < deadline;) {
+        gate = atomic_load(&pool.gate);
+        if (GATE_SERIAL(gate) != seen) return gate;
+        relax();
+    }
+    pthread_mutex_lock(&pool.mutex);
+    pool.sleepers++;
+    while (GATE_SERIAL(gate = atomic_load(&pool.gate)) == seen)
+        pthread_cond_wait(&pool.wake, &pool.mutex);
+    pool.sleepers--;
+    pthread_mutex_unlock(&pool.mutex);
+    return gate;
+}
+
+static void *serve(void *number) {
+    int worker = (int)(intptr_t)number;
+    bool wanted = false;
+    for (uint64_t seen = 0;;) {
+        uint64_t gate = await_loop(seen, wanted);
+        while ((gate & GATE_OPEN) && !atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1))
+            relax();
+        seen = GATE_SERIAL(gate);
+        wanted = worker < ct_get_num_threads();
+        if (!(gate & GATE_OPEN)) continue;
+        if (worker < pool.loop.threads) {
+            fesetenv(&pool.loop.float_mode);
+            run_tasks(worker);
+        }
+        atomic_fetch_sub(&pool.gate, 1);
+    }
+    return NULL;
+}
+
+/* The child of a fork has none of the workers, and may have inherited a held lock. */
+static void forget_workers(void) {
+    pool.gate = 0;
+    pool.busy = false;
+    pool.workers = 0;
+    pool.sleepers = 0;
+    pthread_mutex_init(&pool.mutex, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+/* Workers block every signal, so that the host's handlers run on its own threads. A worker that
+ * cannot be started costs only speed: the others take its tasks. */
+static void start_workers(int count) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (pthread_t thread; pool.workers < count; pool.workers++) {
+        if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void open_loop(int64_t count) {
+    int threads = pool.loop.threads;
+    if (pool.workers < threads - 1) start_workers(threads - 1);
+    for (int thread = 0; thread < threads; thread++) {
+        uint64_t first = (uint64_t)ct_split_point(count, threads, thread);
+        uint64_t end = (uint64_t)ct_split_point(count, threads, thread + 1);
+        atomic_store_explicit(&pool.runs[thread].bounds, first << 32 | end, memory_order_relaxed);
+    }
+    atomic_fetch_add(&pool.gate, GATE_NEXT_LOOP | GATE_OPEN);
+    if (pool.sleepers) {
+        pthread_mutex_lock(&pool.mutex);
+        pthread_mutex_unlock(&pool.mutex);
+        pthread_cond_broadcast(&pool.wake);
+    }
+}
+
+/* Waits for the workers that came in, never for those still on their way. */
+static void close_loop(void) {
+    atomic_fetch_and(&pool.gate, ~GATE_OPEN);
+    for (int64_t patience = ct_nanoseconds() + SPIN_NS; atomic_load(&pool.gate) & GATE_INSIDE;) {
+        if (ct_nanoseconds() < patience)
+            relax();
+        else
+            sched_yield();
+    }
+}
+
+static ct_status run_serially(int64_t count, ct_task_fn run, void *context, ct_error *error) {
+    for (int64_t task = 0; task < count; task++) {
+        if (task) CT_TRY(ct_poll_interrupt(error));
+        CT_TRY(run(context, task, 0, error));
+    }
+    return CT_OK;
+}
+
+ct_status ct_parallel_for(int threads, int64_t count, ct_task_fn run, void *context,
+                          ct_error *error) {
+    threads = (int)ct_min(threads, count);
+    if (threads <= 1 || count > UINT32_MAX || atomic_exchange(&pool.busy, true))
+        return run_serially(count, run, context, error);
+    pool.loop = (loop){run, context, threads, .failed_task = INT64_MAX, .error = error};
+    fegetenv(&pool.loop.float_mode);
+    open_loop(count);
+    run_tasks(0);
+    close_loop();
+    ct_status status = pool.loop.status;
+    atomic_store(&pool.busy, false);
+    return status;
+}

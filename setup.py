@@ -1,0 +1,39 @@
+"""Builds the one extension. Everything else about the package is in pyproject.toml."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+
+# Free-threaded interpreters cannot load abi3 modules.
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+# Vector instructions are enabled per file by pragmas, so there is no -march here. Contraction is
+# off because compilers differ on when they fuse a * b + c; kernels spell out their FMAs.
+FLAGS = ["-std=c11", "-O3", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]
+if "CFLAGS" not in os.environ:
+    FLAGS.append("-g0")
+
+
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path("csrc").rglob(pattern))
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "ctensor._ctensor",
+            sources=files("*.c"),
+            depends=files("*.h", "*.inc"),
+            include_dirs=["csrc", numpy.get_include()],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+            extra_compile_args=[*FLAGS, "-pthread"],
+            extra_link_args=["-pthread"],
+            libraries=["m"],
+            py_limited_api=ABI3,
+        )
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
+)
