@@ -1,0 +1,39 @@
+/* Changing how a sparse tensor is stored. Results have private indices unless noted, and share
+ * what they can with the input, values included: never write to a result of these. */
+#pragma once
+
+#include "formats/sparse.h"
+
+/* `a` in `format`, with duplicates kept or summed as is cheapest. `block` is the block shape for
+ * CT_BSR and is otherwise ignored. Only CT_COO takes a rank other than 2. */
+ct_status ct_sparse_convert(ct_sparse *out, const ct_sparse *a, ct_format format,
+                            const int64_t *block, ct_error *error);
+
+/* `a` in `format` (for CT_BSR, with its own block shape), sorted and with duplicates summed. */
+ct_status ct_sparse_canonical(ct_sparse *out, const ct_sparse *a, ct_format format,
+                              ct_error *error);
+
+/* `a` with its axes reversed. Shares the arrays as they are, except for CT_BSR. */
+ct_status ct_sparse_transpose(ct_sparse *out, const ct_sparse *a, ct_error *error);
+
+/* `a` with indices and values of its own. */
+ct_status ct_sparse_copy(ct_sparse *out, const ct_sparse *a, ct_error *error);
+
+/* Lines start to stop - 1 of a compressed tensor, sharing the values and inner indices as they
+ * are. Takes time in step with the number of those lines. */
+ct_status ct_sparse_slice_lines(ct_sparse *out, const ct_sparse *a, int64_t start, int64_t stop,
+                                ct_error *error);
+
+/* Adds the entries of `a` into `dense`, which has its shape and dtype. */
+ct_status ct_sparse_add_to_dense(const ct_dense *dense, const ct_sparse *a, ct_error *error);
+
+/* The non-zero elements of `dense`: canonical CT_CSR for a matrix, else canonical CT_COO. */
+ct_status ct_sparse_from_dense(ct_sparse *out, const ct_dense *dense, ct_error *error);
+
+/* Fills the coordinates of `a`, fresh from ct_coo_new, from row-major positions, checking each. */
+ct_status ct_coo_unravel(ct_sparse *a, const ct_array *positions, ct_error *error);
+
+/* CT_BSR from a list of blocks: `grid` is a valid CT_COO matrix of the blocks' positions, counted
+ * in blocks, whose `values` hold one row-major block for each position. */
+ct_status ct_sparse_from_blocks(ct_sparse *out, const ct_sparse *grid, const int64_t *block,
+                                ct_error *error);

@@ -1,0 +1,82 @@
+/* The sparse tensor. Its structure never changes once it is built; operations make new ones.
+ *
+ * Conventions for every function on it:
+ * - `out` comes in zeroed and is never an input. The caller releases it, after a failure too.
+ * - Indices that are not private can change at any moment. Either call ct_sparse_secure (or
+ *   anything in convert.h, whose results are private) and then trust them, or read each with
+ *   ct_index_once and check it. Count-then-fill code must do the former.
+ * - A result shares borrowed indices only together with their values. An owner that sorts its
+ *   arrays in place, as scipy does unasked, then cannot put the two out of step. */
+#pragma once
+
+#include "formats/dense.h"
+#include "formats/indices.h"
+
+typedef enum { CT_COO, CT_CSR, CT_CSC, CT_BSR, CT_FORMAT_COUNT } ct_format;
+
+extern const char *const ct_format_names[CT_FORMAT_COUNT];
+
+typedef struct {
+    ct_format format;
+    int ndim; /* 2 unless the format is CT_COO */
+    /* Entries are in order (row-major; column-major for CT_CSC) and none is repeated. Zeros may be
+     * stored. For indices that are not private this is a memory of the last validation. */
+    bool canonical;
+    int64_t shape[CT_MAX_RANK];
+    int64_t block[2]; /* 1 x 1 unless the format is CT_BSR, whose blocks are row-major */
+    ct_array values;
+    /* The compressed formats. A line is a row of CT_CSR, a column of CT_CSC or a row of blocks of
+     * CT_BSR. Line i holds entries (or blocks) outer[i] to outer[i + 1] - 1. */
+    ct_array outer, inner;
+    /* CT_COO. Entry p lies at coords[axis][p * coord_step]; the step is 1 where they are private.
+     */
+    int64_t coord_step;
+    ct_array coords[CT_MAX_RANK];
+} ct_sparse;
+
+static inline int64_t ct_block_size(const ct_sparse *a) {
+    return a->block[0] * a->block[1];
+}
+
+/* How many lines a compressed tensor has, and the bound on its inner indices. */
+static inline int64_t ct_line_count(const ct_sparse *a) {
+    return a->format == CT_CSC ? a->shape[1] : a->shape[0] / a->block[0];
+}
+
+static inline int64_t ct_line_length(const ct_sparse *a) {
+    return a->format == CT_CSC ? a->shape[0] : a->shape[1] / a->block[1];
+}
+
+/* A CT_CSR or CT_CSC matrix with room for `nnz` entries. Only outer[0] is filled in. Both index
+ * arrays have the same dtype: CT_I32 where that holds `nnz` and the length of a line. */
+ct_status ct_compressed_new(ct_sparse *out, ct_format format, ct_dtype dtype, int64_t rows,
+                            int64_t cols, int64_t nnz, ct_error *error);
+
+/* Cuts a matrix fresh from ct_compressed_new down to the `nnz` entries that were filled in. */
+ct_status ct_compressed_trim(ct_sparse *a, int64_t nnz, ct_error *error);
+
+/* A CT_COO tensor with room for `nnz` entries, its coordinates axis after axis in one buffer. */
+ct_status ct_coo_new(ct_sparse *out, ct_dtype dtype, int ndim, const int64_t *shape, int64_t nnz,
+                     ct_error *error);
+
+/* Another reference to the same arrays. */
+void ct_sparse_share(ct_sparse *out, const ct_sparse *a);
+
+/* The indices of `a`, shared, with other values of the same length. Takes over `*values`. */
+void ct_sparse_with_values(ct_sparse *out, const ct_sparse *a, ct_array *values);
+
+/* Hands over the arrays of `a` and leaves it empty. */
+void ct_sparse_move(ct_sparse *out, ct_sparse *a);
+void ct_sparse_release(ct_sparse *a);
+
+bool ct_sparse_is_private(const ct_sparse *a);
+int64_t ct_sparse_bytes(const ct_sparse *a);
+
+/* What a pass over `a` costs, in the units of base/pool.h. */
+static inline int64_t ct_sparse_work(const ct_sparse *a) {
+    return a->values.length + a->outer.length;
+}
+
+/* The first line of piece `piece` when a compressed tensor is cut into `pieces` runs with even
+ * shares of entries plus lines. In 0 to ct_line_count(a) whatever the indices hold. */
+int64_t ct_split_lines(const ct_sparse *a, int64_t pieces, int64_t piece);
