@@ -1,0 +1,40 @@
+"""Writing a file so that it is either whole or not there."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+FilePath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """Yield a binary file that takes the place of `path` once the block ends without an error.
+
+    Until then, and after any error, an earlier file is untouched. Links are followed and
+    permissions kept. A pipe or a device cannot be replaced, and is written to as it is.
+    """
+    path = os.fspath(path)
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".ctensor-{os.urandom(8).hex()}.tmp")
+    try:
+        earlier = os.stat(path).st_mode if os.path.exists(path) else None
+        if earlier is not None and not stat.S_ISREG(earlier):
+            with open(path, "wb") as file:
+                yield file
+            return
+        with open(draft, "xb") as file:
+            if earlier is not None:
+                os.fchmod(file.fileno(), stat.S_IMODE(earlier))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
