@@ -94,7 +94,7 @@ ct_status ct_array_resize(ct_array *array, int64_t length, ct_error *error) {
 
 ct_status ct_array_borrow(ct_array *array, void *lender, void (*give_back)(void *), bool read_only,
                           ct_error *error) {
-    ct_array header;
+    ct_array header = {0};
     CT_TRY(ct_array_new(&header, CT_U8, 0, error));
     *header.buffer = (ct_buffer){1, true, read_only, lender, give_back};
     array->buffer = header.buffer;

@@ -4,12 +4,12 @@
 
 #include "formats/sparse.h"
 
-/* `a` in `format`, with duplicates kept or summed as is cheapest. `block` is the block shape for
+/* `a` in `format`, sorted and with duplicates summed. `block` is the block shape for
  * CT_BSR and is otherwise ignored. Only CT_COO takes a rank other than 2. */
 ct_status ct_sparse_convert(ct_sparse *out, const ct_sparse *a, ct_format format,
                             const int64_t *block, ct_error *error);
 
-/* `a` in `format` (for CT_BSR, with its own block shape), sorted and with duplicates summed. */
+/* The same with the block shape that `a` has. */
 ct_status ct_sparse_canonical(ct_sparse *out, const ct_sparse *a, ct_format format,
                               ct_error *error);
 

@@ -52,12 +52,20 @@ static inline int64_t ct_line_length(const ct_sparse *a) {
 ct_status ct_compressed_new(ct_sparse *out, ct_format format, ct_dtype dtype, int64_t rows,
                             int64_t cols, int64_t nnz, ct_error *error);
 
+/* The same for any compressed format, with room for `blocks` blocks. */
+ct_status ct_blocked_new(ct_sparse *out, ct_format format, ct_dtype dtype, const int64_t *shape,
+                         const int64_t *block, int64_t blocks, ct_error *error);
+
 /* Cuts a matrix fresh from ct_compressed_new down to the `nnz` entries that were filled in. */
 ct_status ct_compressed_trim(ct_sparse *a, int64_t nnz, ct_error *error);
 
 /* A CT_COO tensor with room for `nnz` entries, its coordinates axis after axis in one buffer. */
 ct_status ct_coo_new(ct_sparse *out, ct_dtype dtype, int ndim, const int64_t *shape, int64_t nnz,
                      ct_error *error);
+
+/* The same with no values, for a caller that has them already. */
+ct_status ct_coo_new_indices(ct_sparse *out, int ndim, const int64_t *shape, int64_t nnz,
+                             ct_error *error);
 
 /* Another reference to the same arrays. */
 void ct_sparse_share(ct_sparse *out, const ct_sparse *a);
@@ -71,6 +79,13 @@ void ct_sparse_release(ct_sparse *a);
 
 bool ct_sparse_is_private(const ct_sparse *a);
 int64_t ct_sparse_bytes(const ct_sparse *a);
+
+/* Reads where line `line` starts and ends. False if those are not positions in order. */
+CT_INLINE bool ct_line_bounds(const ct_sparse *a, int64_t line, int64_t *start, int64_t *end) {
+    *start = ct_index_once(a->outer, line);
+    *end = ct_index_once(a->outer, line + 1);
+    return (uint64_t)*start <= (uint64_t)*end && (uint64_t)*end <= (uint64_t)a->inner.length;
+}
 
 /* What a pass over `a` costs, in the units of base/pool.h. */
 static inline int64_t ct_sparse_work(const ct_sparse *a) {

@@ -10,5 +10,13 @@ ct_status ct_sparse_validate(ct_sparse *a, ct_error *error);
  * The values are shared. */
 ct_status ct_sparse_secure(ct_sparse *out, const ct_sparse *a, ct_error *error);
 
-/* The error for code that met a bad index in a tensor that was once valid. Never CT_OK. */
-ct_status ct_indices_changed(const ct_sparse *a, ct_error *error);
+void ct_describe_changed_indices(const ct_sparse *a, ct_error *error);
+
+/* The error for code that met a bad index in a tensor that was once valid. */
+static inline ct_status ct_indices_changed(const ct_sparse *a, ct_error *error) {
+    ct_describe_changed_indices(a, error);
+    return CT_INVALID;
+}
+
+/* Checks that `block` is a block shape whose blocks tile a matrix of `shape`. */
+ct_status ct_check_block_shape(const int64_t *shape, const int64_t *block, ct_error *error);

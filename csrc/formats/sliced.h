@@ -1,0 +1,123 @@
+/* The packed layout behind a plan: sliced ELLPACK (SELL-C-sigma) over pieces of rows.
+ *
+ * Rows are grouped in bands, which are the units of parallel work. Within a band each row is cut
+ * into pieces: at the edges of column panels, so that a panel of x stays in the cache, and after
+ * CT_PIECE_LIMIT entries, so that long rows pad no others. Eight pieces make a slice, stored step
+ * by step: the first entry of each, then the second of each, and so on, one piece in each vector
+ * lane. Shorter pieces are padded with a valid column, and kernels mask the padding by length.
+ *
+ * A band whose rows are alike keeps them whole and in order. Any other sorts its pieces by length
+ * and lists the row of each. */
+#pragma once
+
+#include "formats/sparse.h"
+
+#define CT_SLICE_LANES 8
+#define CT_PIECE_LIMIT 255
+#define CT_SLICE_ROOM (CT_SLICE_LANES * CT_PIECE_LIMIT)
+
+/* How a slice stores the columns of one step. */
+typedef enum {
+    CT_COLUMNS_NARROW, /* a uint16 for each lane, counted from the slice's base */
+    CT_COLUMNS_WIDE,   /* a uint32 for each lane */
+    CT_COLUMNS_RUN,    /* one uint32: the lanes take consecutive columns, as on a diagonal */
+    CT_COLUMNS_KINDS,
+} ct_columns_kind;
+
+typedef struct {
+    uint8_t lengths[CT_SLICE_LANES];
+    uint32_t base;
+    uint8_t steps;
+    uint8_t kind;   /* a ct_columns_kind */
+    uint8_t ragged; /* whether any lane is shorter than `steps` */
+} ct_slice;
+
+typedef struct {
+    int64_t first_row, rows;
+    int64_t slice_count;
+    ct_array storage; /* holds the four arrays below */
+    const ct_slice *slices;
+    const uint16_t *lane_rows; /* within the band; NULL where the lanes are its rows in order */
+    const char *columns, *values;
+} ct_band;
+
+typedef struct {
+    int64_t shape[2], nnz;
+    ct_dtype dtype;
+    /* The narrowest of CT_I8, CT_I16, CT_F32 and CT_F64 that holds every value exactly; or CT_BOOL
+     * where all equal `constant` and none is stored. */
+    ct_dtype stored;
+    int value_size;
+    double constant;
+    int64_t panel_width; /* 0 without panels */
+    int64_t band_count;
+    ct_array bands; /* of ct_band */
+} ct_sliced;
+
+typedef struct {
+    const ct_slice *slice, *end;
+    const uint16_t *lane_rows;
+    const char *columns, *values;
+    int64_t row; /* of the first lane, where the lanes are in order */
+} ct_slice_cursor;
+
+static inline const ct_band *ct_sliced_band(const ct_sliced *a, int64_t index) {
+    return (const ct_band *)a->bands.data + index;
+}
+
+CT_INLINE int64_t ct_step_bytes(ct_columns_kind kind) {
+    return kind == CT_COLUMNS_RUN ? 4 : CT_SLICE_LANES * (kind == CT_COLUMNS_WIDE ? 4 : 2);
+}
+
+CT_INLINE ct_slice_cursor ct_first_slice(const ct_sliced *a, const ct_band *band) {
+    (void)a;
+    return (ct_slice_cursor){band->slices,    band->slices + band->slice_count,
+                             band->lane_rows, band->columns,
+                             band->values,    0};
+}
+
+CT_INLINE void ct_next_slice(const ct_sliced *a, ct_slice_cursor *at) {
+    at->columns += at->slice->steps * ct_step_bytes(at->slice->kind);
+    at->values += (int64_t)at->slice->steps * CT_SLICE_LANES * a->value_size;
+    at->row += CT_SLICE_LANES;
+    at->slice++;
+}
+
+/* The row of a lane within its band. Only meaningful for a lane that has entries. */
+CT_INLINE int64_t ct_lane_row(const ct_slice_cursor *at, int lane) {
+    return at->lane_rows ? at->lane_rows[at->row + lane] : at->row + lane;
+}
+
+/* Writes out the columns of a slice, step by step. */
+CT_INLINE void ct_decode_columns(const ct_slice_cursor *at, uint32_t *restrict columns) {
+    const uint16_t *narrow = (const uint16_t *)at->columns;
+    const uint32_t *wide = (const uint32_t *)at->columns, base = at->slice->base;
+    int kind = at->slice->kind;
+    for (int64_t step = 0, steps = at->slice->steps; step < steps; step++) {
+        for (int64_t lane = 0, i = step * CT_SLICE_LANES; lane < CT_SLICE_LANES; lane++, i++)
+            columns[i] = kind == CT_COLUMNS_NARROW ? base + narrow[i]
+                         : kind == CT_COLUMNS_WIDE ? wide[i]
+                                                   : wide[step] + (uint32_t)lane;
+    }
+}
+
+/* The same with the values, as `dtype`. Both arrays have room for CT_SLICE_ROOM items. */
+static inline void ct_decode_slice(const ct_sliced *a, const ct_slice_cursor *at, uint32_t *columns,
+                                   ct_dtype dtype, void *values) {
+    int64_t n = (int64_t)at->slice->steps * CT_SLICE_LANES;
+    ct_decode_columns(at, columns);
+    if (a->value_size)
+        ct_cast(dtype, values, a->stored, at->values, a->value_size, n);
+    else
+        ct_cast(dtype, values, CT_F64, &a->constant, 0, n);
+}
+
+/* Packs a canonical CT_CSR matrix with private indices. Leaves `out` without bands where the
+ * layout does not suit: complex or huge values, more than 2^32 columns, hardly any entries. */
+ct_status ct_sliced_pack(ct_sliced *out, const ct_sparse *a, ct_error *error);
+
+/* The canonical CT_CSR matrix that was packed. */
+ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, ct_error *error);
+
+int64_t ct_sliced_bytes(const ct_sliced *a);
+void ct_sliced_release(ct_sliced *a);
