@@ -1,0 +1,50 @@
+/* What a kernel is given. Kernels never allocate, start threads or write messages.
+ *
+ * All arithmetic is in one accumulator type (see ct_accumulator_dtype), which values, x and y have.
+ * The order in which a row of y is summed depends on the matrix alone, never on the range that a
+ * call is given: that is what makes results independent of the number of threads. */
+#pragma once
+
+#include "formats/indices.h"
+#include "formats/sliced.h"
+
+/* The dense side of a product: rows of `width` contiguous items, strides in items. */
+typedef struct {
+    const void *x;
+    void *y;
+    int64_t x_rows, y_rows, width, x_stride, y_stride;
+} ct_operands;
+
+/* Part of a sparse matrix. Its indices may change at any time, so kernels read each once and check
+ * it. They return false on meeting a bad one. */
+typedef struct {
+    ct_array outer, inner; /* for coordinates: the rows and the columns, `step` items apart */
+    int64_t step;          /* 0 for the compressed formats */
+    int64_t block[2];
+    int64_t mean_line; /* entries in the average line of the whole matrix */
+    /* The entries that may be read; `values` starts with the first of them. */
+    int64_t first_entry, end_entry;
+    const void *values;
+} ct_entries;
+
+typedef bool (*ct_kernel)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                          int64_t end_line);
+
+typedef struct {
+    /* Lines are rows, or rows of blocks. Overwrites their rows of y, which starts at first_line. */
+    ct_kernel gather;
+    /* Lines are columns, or are not used for coordinates. Adds to all of y. */
+    ct_kernel scatter;
+    /* Overwrites the rows of one band of a packed matrix; y starts at the band's first row. */
+    void (*sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense);
+    /* Converts n contiguous values to the accumulator type. */
+    void (*widen)(void *to, ct_dtype from_dtype, const void *from, int64_t n);
+    /* y = alpha * y + beta * x on n contiguous items. A NULL factor is 1, and a NULL x is 0. */
+    void (*combine)(void *y, const void *alpha, const void *x, const void *beta, int64_t n);
+} ct_kernels;
+
+/* Reads where `line` ends, given where it starts. False unless that is among the entries. */
+CT_INLINE bool ct_read_line_end(const ct_entries *a, int64_t line, int64_t start, int64_t *end) {
+    *end = ct_index_once(a->outer, line + 1);
+    return (uint64_t)*end - (uint64_t)start <= (uint64_t)(a->end_entry - start);
+}

@@ -1,0 +1,84 @@
+/* The portable kernels for one type. Needs VAL, DTYPE, TYPED and MUL; undefines the first three. */
+
+CT_INLINE void TYPED(add_multiple)(VAL *restrict y, VAL factor, const VAL *restrict x, int64_t n) {
+    for (int64_t k = 0; k < n; k++)
+        y[k] += MUL(factor, x[k]);
+}
+
+/* One row of y from row `r` of the blocks from `start` to `end`. */
+CT_INLINE bool TYPED(gather_row)(const ct_entries *a, const ct_operands *dense, VAL *restrict y,
+                                 int64_t start, int64_t end, int64_t r, int64_t height,
+                                 int64_t breadth, int64_t width) {
+    const VAL *values = a->values, *x = dense->x;
+    int64_t bound = dense->x_rows / breadth;
+    for (int64_t k = 0; k < width; k++)
+        y[k] = 0;
+    for (int64_t p = start; p < end; p++) {
+        int64_t index = ct_index_once(a->inner, p);
+        if (!ct_in_range(index, bound)) return false;
+        const VAL *row = values + ((p - a->first_entry) * height + r) * breadth;
+        for (int64_t c = 0; c < breadth; c++)
+            TYPED(add_multiple)(y, row[c], x + (index * breadth + c) * dense->x_stride, width);
+    }
+    return true;
+}
+
+static bool TYPED(gather)(const ct_entries *entries, const ct_operands *operands,
+                          int64_t first_line, int64_t end_line) {
+    const ct_entries a = *entries;
+    const ct_operands dense = *operands;
+    bool is_spmv = dense.width == 1 && a.block[0] * a.block[1] == 1;
+    VAL *y = dense.y;
+    for (int64_t line = first_line, start = a.first_entry, end; line < end_line; line++) {
+        if (!ct_read_line_end(&a, line, start, &end)) return false;
+        for (int64_t r = 0; r < a.block[0]; r++, y += dense.y_stride) {
+            VAL sum;
+            if (!(is_spmv ? TYPED(gather_row)(&a, &dense, &sum, start, end, 0, 1, 1, 1)
+                          : TYPED(gather_row)(&a, &dense, y, start, end, r, a.block[0], a.block[1],
+                                              dense.width)))
+                return false;
+            if (is_spmv) *y = sum;
+        }
+        start = end;
+    }
+    return true;
+}
+
+#define ADD_MULTIPLE TYPED(add_multiple)
+#include "kernels/scatter.inc"
+
+static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                           int64_t end_line) {
+    if (dense->width == 1)
+        return TYPED(scatter_as)(*a, *dense, first_line, end_line, a->inner.dtype, 1);
+    return TYPED(scatter_as)(*a, *dense, first_line, end_line, a->inner.dtype, dense->width);
+}
+
+static void TYPED(widen)(void *to, ct_dtype from_dtype, const void *from, int64_t n) {
+    ct_cast(DTYPE, to, from_dtype, from, ct_item_size(from_dtype), n);
+}
+
+static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
+    VAL *y = dense->y, values[CT_SLICE_ROOM];
+    uint32_t columns[CT_SLICE_ROOM];
+    for (int64_t row = 0; row < band->rows; row++)
+        memset(y + row * dense->y_stride, 0, (size_t)dense->width * sizeof(VAL));
+    for (ct_slice_cursor at = ct_first_slice(a, band); at.slice < at.end; ct_next_slice(a, &at)) {
+        ct_decode_slice(a, &at, columns, DTYPE, values);
+        for (int lane = 0; lane < CT_SLICE_LANES; lane++)
+            for (int64_t i = lane; i < (int64_t)at.slice->lengths[lane] * CT_SLICE_LANES;
+                 i += CT_SLICE_LANES)
+                TYPED(add_multiple)
+                (y + ct_lane_row(&at, lane) * dense->y_stride, values[i],
+                 (const VAL *)dense->x + columns[i] * dense->x_stride, dense->width);
+    }
+}
+
+#include "kernels/combine.inc"
+
+static const ct_kernels TYPED(kernels) = {TYPED(gather), TYPED(scatter), TYPED(sliced),
+                                          TYPED(widen), TYPED(combine)};
+
+#undef VAL
+#undef DTYPE
+#undef TYPED

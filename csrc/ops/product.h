@@ -1,0 +1,31 @@
+/* Sparse times dense. A product from the left is this one on the transposes. */
+#pragma once
+
+#include "formats/sliced.h"
+#include "formats/sparse.h"
+
+typedef enum {
+    CT_ACTIVATION_NONE,
+    CT_ACTIVATION_RELU,
+    CT_ACTIVATION_RELU6,
+    CT_ACTIVATION_RELU_N1_TO_1,
+    CT_ACTIVATION_TANH,
+} ct_activation;
+
+/* y = activation(alpha * a @ x + beta * addend), summed in ct_accumulator_dtype(y.dtype).
+ * The shapes agree, and y overlaps neither `a` nor x. */
+typedef struct {
+    ct_matrix x, y;
+    ct_matrix addend;         /* left out if its data is NULL; may be y itself, or broadcast */
+    const void *alpha, *beta; /* in the accumulator type; NULL for 1 */
+    ct_activation activation; /* needs a CT_F32 accumulator */
+} ct_product;
+
+ct_status ct_multiply(const ct_sparse *a, const ct_product *product, ct_error *error);
+ct_status ct_multiply_sliced(const ct_sliced *a, const ct_product *product, ct_error *error);
+
+/* What a product costs, in the units of base/pool.h. */
+static inline int64_t ct_product_work(int64_t entries, int64_t rows, const ct_matrix *y) {
+    int64_t row_bytes = y->cols * ct_item_size(y->dtype);
+    return ct_mul_sat(entries + rows, 16 + row_bytes / 2) / 48;
+}
