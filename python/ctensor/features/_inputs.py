@@ -1,0 +1,154 @@
+"""Reading batches out of lists, numpy, pandas and Arrow, without importing the last two."""
+
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctensor._ctensor import SparseTensor
+from ctensor._interop import sparse
+
+
+def _column_names(inputs: Any) -> list[Any] | None:
+    """The names of the columns of an Arrow table, a data frame, a dict or a record array."""
+    if isinstance(inputs, np.ndarray):
+        return None if inputs.dtype.names is None else list(inputs.dtype.names)
+    if isinstance(inputs, Mapping):
+        return list(inputs)
+    # Asking the type keeps a data frame's columns from passing for attributes.
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(inputs), attribute):
+            names = getattr(inputs, attribute)
+            return list(names.tolist() if hasattr(names, "tolist") else names)
+    return None
+
+
+def as_items(inputs: Any, what: str) -> Iterable[Any]:
+    """Return the Python objects in a batch of `what`, such as "documents"."""
+    if type(inputs) is list:
+        return inputs
+    if isinstance(inputs, (str, bytes, bytearray)):
+        raise TypeError(
+            f"inputs must be a list of {what}, not the single string {reprlib.repr(inputs)}: "
+            "put it in a list"
+        )
+    if len(shape := getattr(inputs, "shape", (0,))) != 1:
+        raise ValueError(f"inputs has shape {shape}, expected one column of {what}")
+    if isinstance(inputs, (Mapping, Set)) or not isinstance(inputs, Iterable):
+        raise TypeError(f"inputs must be a list of {what}, not {type(inputs).__name__}")
+    if hasattr(inputs, "to_pylist"):
+        inputs = inputs.to_pylist()
+    elif hasattr(inputs, "__array__"):
+        inputs = np.asanyarray(inputs).tolist()
+    items: Iterable[Any] = inputs
+    return items
+
+
+def column_array(column: Any) -> NDArray[Any]:
+    """Return a table's column with NaN for pandas.NA, as scikit-learn sees it."""
+    if isinstance(column, (list, tuple)):
+        return np.fromiter(column, object, len(column))
+    missing = getattr(getattr(column, "dtype", None), "na_value", None)
+    if type(missing).__name__ == "NAType":
+        column = column.to_numpy(dtype=object, na_value=np.nan)
+    return np.asarray(column)
+
+
+class Frame:
+    """Some of the named columns of a table, indexed as a matrix is: [:, i] and [:, [i, j]]."""
+
+    def __init__(self, source: Any, rows: int, names: Sequence[Any], present: Set[Any]) -> None:
+        self._source, self._present = source, present
+        self.names = names
+        self.shape = (rows, len(names))
+
+    def with_names(self, names: Sequence[Any]) -> "Frame":
+        """Return those columns of the table. One that it lacks is an error only once it is used."""
+        return Frame(self._source, self.shape[0], names, self._present)
+
+    def __getitem__(self, key: tuple[slice, int | list[int]]) -> Any:
+        if isinstance(key[1], list):
+            return self.with_names([self.names[i] for i in key[1]])
+        name = self.names[key[1]]
+        if name not in self._present:
+            found = reprlib.repr(sorted(self._present, key=str))
+            raise ValueError(f"inputs has no column {name!r}, only {found}")
+        return self._source[name]
+
+
+Table = Frame | SparseTensor | NDArray[Any]
+
+
+def _count_rows(columns: Mapping[Any, Any]) -> int:
+    for name, column in columns.items():
+        if isinstance(column, (str, bytes)) or not hasattr(column, "__len__"):
+            raise TypeError(
+                f"inputs[{name!r}] is {reprlib.repr(column)}, expected a list of values"
+            )
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the columns of inputs differ in length: {lengths}")
+    return max(lengths.values(), default=0)
+
+
+def _read_table(inputs: Any, width: int) -> Table:
+    if isinstance(inputs, (Frame, SparseTensor)):
+        return inputs
+    if (names := _column_names(inputs)) is not None:
+        if len(present := set(names)) < len(names):
+            repeated = Counter(names).most_common(1)[0][0]
+            raise ValueError(f"inputs has several columns named {repeated!r}")
+        rows = _count_rows(inputs) if isinstance(inputs, Mapping) else len(inputs)
+        return Frame(inputs, rows, names, present)
+    if hasattr(inputs, "nnz"):
+        return sparse(inputs)
+    if hasattr(inputs, "__array__"):
+        return np.asarray(inputs)
+    return _stack_rows(list(as_items(inputs, "rows")), width)
+
+
+def _stack_rows(rows: list[Any], width: int) -> NDArray[Any]:
+    for position, row in enumerate(rows):
+        if (
+            isinstance(row, (str, bytes, Mapping))
+            or not hasattr(row, "__len__")
+            or len(row) != width
+        ):
+            raise ValueError(
+                f"inputs[{position}] is {reprlib.repr(row)}, expected a row of {width} values"
+            )
+    cells = (cell for row in rows for cell in row)
+    return np.fromiter(cells, object, len(rows) * width).reshape(len(rows), width)
+
+
+def as_table(inputs: Any, width: int, names: Sequence[str] | None) -> Table:
+    """Return `inputs` with the `width` columns of training: by name, if both sides have names."""
+    table = _read_table(inputs, width)
+    if names and isinstance(table, Frame) and any(isinstance(name, str) for name in table.names):
+        return table.with_names(names)
+    if len(table.shape) != 2 or table.shape[1] != width:
+        raise ValueError(f"inputs has shape {table.shape}, expected a table of {width} columns")
+    return table
+
+
+def _as_floats(array: NDArray[Any], what: str) -> NDArray[Any]:
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"{what} must hold real numbers, not {array.dtype}")
+    try:
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{what} must hold real numbers: {error}") from None
+
+
+def as_matrix(table: Table) -> SparseTensor:
+    """Return the numbers in a table."""
+    if isinstance(table, Frame):
+        columns = [
+            _as_floats(column_array(table[:, i]), f"column {name!r}")
+            for i, name in enumerate(table.names)
+        ]
+        return sparse(np.column_stack(columns))
+    return table if isinstance(table, SparseTensor) else sparse(_as_floats(table, "inputs"))
