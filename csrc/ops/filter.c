@@ -1,0 +1,137 @@
+#include "ops/filter.h"
+
+#include "base/interrupt.h"
+#include "ops/lines.h"
+#include "ops/scan.h"
+
+typedef enum { BY_FLAG, BY_RANGE, BY_STEP, BY_TABLE, BY_HASH } criterion;
+
+typedef struct {
+    const ct_sparse *a;
+    ct_sparse *out;
+    criterion by;
+    const uint8_t *flags;
+    ct_relabelling how;
+    ct_id_map map;
+} filtering;
+
+/* Whether entry p stays. Replaces its index with the one that it then has. */
+CT_INLINE bool stays(criterion by, const filtering *job, int64_t p, int64_t *index) {
+    if (by == BY_FLAG) return job->flags[p];
+    if (by == BY_TABLE || by == BY_HASH) {
+        *index = ct_id_label(job->map, *index);
+        return *index >= 0;
+    }
+    int64_t offset = (int64_t)((uint64_t)*index - (uint64_t)job->how.start);
+    if (by == BY_STEP && (*index < 0 || offset % job->how.step)) return false;
+    *index = by == BY_STEP ? offset / job->how.step : offset;
+    return ct_in_range(*index, job->how.count);
+}
+
+/* Every entry is written, and the next one overwrites it unless it stays: no branch to miss. */
+CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, filtering job,
+                                  int64_t first, int64_t last, int64_t at) {
+    ct_array outer = job.a->outer, inner = ct_with_width(job.a->inner, width);
+    ct_array new_outer = ct_with_width(job.out->outer, width);
+    ct_array new_inner = ct_with_width(job.out->inner, width);
+    const void *values = job.a->values.data;
+    void *new_values = job.out->values.data;
+    if (!size) size = ct_item_size(job.a->values.dtype);
+    if (by == BY_TABLE) job.map.shift = 0;
+    job.map.slots = ct_with_width(job.map.slots, width);
+    for (int64_t line = first, p = ct_index(outer, first); line < last; line++) {
+        for (int64_t stop = ct_index(outer, line + 1); p < stop; p++) {
+            int64_t index = ct_index_once(inner, p);
+            bool kept = stays(by, &job, p, &index);
+            ct_set_index(new_inner, at, index);
+            ct_move_item(new_values, at, values, p, size);
+            at += kept;
+        }
+        ct_set_index(new_outer, line + 1, at);
+    }
+    return at;
+}
+
+CT_INLINE int64_t filter_lines_as(ct_dtype width, int64_t size, const filtering *job, int64_t first,
+                                  int64_t last, int64_t at) {
+    switch (job->by) {
+    case BY_FLAG: return filter_lines_by(BY_FLAG, width, size, *job, first, last, at);
+    case BY_RANGE: return filter_lines_by(BY_RANGE, width, size, *job, first, last, at);
+    case BY_TABLE: return filter_lines_by(BY_TABLE, width, size, *job, first, last, at);
+    default: return filter_lines_by(job->by, width, size, *job, first, last, at);
+    }
+}
+
+static int64_t filter_lines(const void *context, int64_t first, int64_t last, int64_t at) {
+    const filtering *job = context;
+    bool narrow = job->a->inner.dtype == CT_I32 && job->out->inner.dtype == CT_I32;
+    return CT_SPECIALISE(narrow, ct_item_size(job->a->values.dtype), filter_lines_as, job, first,
+                         last, at);
+}
+
+static ct_status filter_coo(const filtering *job, int axis, const int64_t *shape, ct_error *error) {
+    const ct_sparse *a = job->a;
+    ct_sparse *out = job->out;
+    int64_t count = 0, size = ct_item_size(a->values.dtype);
+    for (int64_t p = 0; p < a->values.length; p++) {
+        int64_t index = a->ndim ? ct_index(a->coords[axis], p) : 0;
+        count += stays(job->by, job, p, &index);
+    }
+    CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, shape, count, error));
+    for (int64_t p = 0, at = 0; at < count; p++) {
+        CT_TRY(ct_poll_every(p, error));
+        int64_t index = a->ndim ? ct_index(a->coords[axis], p) : 0;
+        if (!stays(job->by, job, p, &index)) continue;
+        for (int other = 0; other < a->ndim; other++)
+            ct_set_index(out->coords[other], at,
+                         other == axis ? index : ct_index(a->coords[other], p));
+        ct_move_item(out->values.data, at++, a->values.data, p, size);
+    }
+    return CT_OK;
+}
+
+static ct_status run(const filtering *job, int axis, const int64_t *shape, ct_error *error) {
+    const ct_sparse *a = job->a;
+    ct_sparse *out = job->out;
+    if (a->format == CT_COO) {
+        CT_TRY(filter_coo(job, axis, shape, error));
+    } else {
+        CT_TRY(ct_compressed_new(out, a->format, a->values.dtype, shape[0], shape[1],
+                                 a->values.length, error));
+        CT_TRY(ct_fill_lines(&(ct_line_filler){a, NULL, out, NULL, filter_lines, job}, error));
+    }
+    out->canonical = a->canonical && job->how.ascending;
+    return ct_sparse_recheck(out, a, error);
+}
+
+ct_status ct_sparse_relabel(ct_sparse *out, const ct_sparse *a, int axis, const ct_relabelling *how,
+                            ct_error *error) {
+    filtering job = {a, out, how->step == 1 ? BY_RANGE : BY_STEP, .how = *how};
+    if (how->map) {
+        job.map = *how->map;
+        job.by = job.map.shift ? BY_HASH : BY_TABLE;
+    }
+    int64_t shape[CT_MAX_RANK];
+    memcpy(shape, a->shape, sizeof shape);
+    shape[axis] = how->count;
+    return run(&job, axis, shape, error);
+}
+
+ct_status ct_sparse_filter(ct_sparse *out, const ct_sparse *a, const uint8_t *flags,
+                           ct_error *error) {
+    filtering job = {a, out, BY_FLAG, flags, .how.ascending = true};
+    return run(&job, 0, a->shape, error);
+}
+
+ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    const ct_array *values = &a->values;
+    if (ct_count_nonzero(values) == values->length) {
+        ct_sparse_share(out, a);
+        return CT_OK;
+    }
+    CT_SCOPED(ct_array) flags = {0};
+    CT_TRY(ct_array_new(&flags, CT_U8, values->length, error));
+    const ct_dtype_info *type = &ct_dtypes[values->dtype];
+    type->flag_nonzero(flags.data, values->data, type->size, values->length);
+    return ct_sparse_filter(out, a, flags.data, error);
+}

@@ -1,0 +1,24 @@
+/* Keeping some entries of a guarded tensor (see ops/lines.h), in their order and its format. */
+#pragma once
+
+#include "formats/sparse.h"
+#include "ops/labels.h"
+
+/* Which indices of an axis stay, and what they become: their labels in `map`, if there is one,
+ * or else their places in the run of `count` from `start` in steps of `step`. */
+typedef struct {
+    int64_t start, step, count;
+    const ct_id_map *map;
+    bool ascending; /* whether the indices that stay keep their order */
+} ct_relabelling;
+
+/* `a` with `axis`, which is the inner one if it is compressed, cut down to `how->count`. */
+ct_status ct_sparse_relabel(ct_sparse *out, const ct_sparse *a, int axis, const ct_relabelling *how,
+                            ct_error *error);
+
+/* The entries of `a` whose flag is 1 and not 0. */
+ct_status ct_sparse_filter(ct_sparse *out, const ct_sparse *a, const uint8_t *flags,
+                           ct_error *error);
+
+/* `a` without its stored zeros; shared as it is, if it has none. */
+ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *error);

@@ -1,0 +1,148 @@
+#include "ops/reshape.h"
+
+#include "formats/convert.h"
+#include "ops/lines.h"
+#include "ops/take.h"
+
+ct_status ct_check_size(int ndim, const int64_t *shape, const char *purpose, ct_error *error) {
+    if (ct_shape_size(ndim, shape) < INT64_MAX) return CT_OK;
+    return ct_fail(error, CT_OVERFLOW,
+                   "%s needs the number of elements of shape %s, which overflows int64", purpose,
+                   ct_format_shape(ndim, shape).text);
+}
+
+ct_status ct_coo_ravel(ct_array *out, const ct_sparse *a, uint64_t axes, ct_error *error) {
+    if (__builtin_popcountll(axes) == 1) {
+        *out = ct_array_share(&a->coords[__builtin_ctzll(axes)]);
+        return CT_OK;
+    }
+    CT_TRY(ct_array_zeros(out, CT_I64, a->values.length, error));
+    int64_t *positions = out->data;
+    for (int axis = 0; axis < a->ndim; axis++) {
+        ct_array coords = a->coords[axis];
+        int64_t side = a->shape[axis], count = axes >> axis & 1 ? out->length : 0;
+        for (int64_t p = 0; p < count; p++)
+            positions[p] = positions[p] * side + ct_index(coords, p);
+    }
+    return CT_OK;
+}
+
+/* A CT_COO tensor with the values of `a`, and coordinates yet to be filled in. */
+static ct_status new_coordinates(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
+                                 ct_error *error) {
+    CT_TRY(ct_coo_new(out, CT_U8, ndim, shape, a->values.length, error));
+    ct_array_release(&out->values);
+    out->values = ct_array_share(&a->values);
+    return CT_OK;
+}
+
+/* Axis i of the result is axis sources[i] of `a`, or a new one of length 1 where that is -1. */
+static ct_status rearrange(ct_sparse *out, const ct_sparse *a, int ndim, const int *sources,
+                           ct_error *error) {
+    int64_t shape[CT_MAX_RANK], nnz = a->values.length;
+    for (int axis = 0; axis < ndim; axis++)
+        shape[axis] = sources[axis] < 0 ? 1 : a->shape[sources[axis]];
+    CT_TRY(new_coordinates(out, a, ndim, shape, error));
+    for (int axis = 0; axis < ndim; axis++) {
+        if (sources[axis] >= 0)
+            ct_copy_indices(out->coords[axis], 0, a->coords[sources[axis]], 0, nnz, 0);
+        else
+            memset(out->coords[axis].data, 0, (size_t)ct_array_bytes(&out->coords[axis]));
+    }
+    return CT_OK;
+}
+
+/* Whether `shape` only adds or drops axes of length 1; if so, fills in `sources` for rearrange. */
+static bool match_axes(int *sources, const ct_sparse *a, int ndim, const int64_t *shape) {
+    for (int axis = 0, source = 0;; axis++, source++) {
+        while (axis < ndim && shape[axis] == 1)
+            sources[axis++] = -1;
+        while (source < a->ndim && a->shape[source] == 1)
+            source++;
+        if (axis == ndim || source == a->ndim) return axis == ndim && source == a->ndim;
+        if (shape[axis] != a->shape[source]) return false;
+        sources[axis] = source;
+    }
+}
+
+/* Checks that `shape` has as many elements as `a`, and works out a side of -1. */
+static ct_status complete_shape(int64_t *shape, int ndim, const ct_sparse *a, ct_error *error) {
+    CT_TRY(ct_check_size(a->ndim, a->shape, "reshape", error));
+    int64_t size = ct_shape_size(a->ndim, a->shape), known = 1;
+    int unknown = -1;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (shape[axis] >= 0)
+            known = ct_mul_sat(known, shape[axis]);
+        else if (shape[axis] == -1 && unknown < 0)
+            unknown = axis;
+        else
+            return ct_fail(error, CT_INVALID,
+                           "shape %s may have one side of -1, and none that is otherwise negative",
+                           ct_format_shape(ndim, shape).text);
+    }
+    if (unknown < 0 ? known != size : known == 0 || size % known)
+        return ct_fail(error, CT_INVALID, "cannot reshape a tensor of shape %s into shape %s",
+                       ct_format_shape(a->ndim, a->shape).text, ct_format_shape(ndim, shape).text);
+    if (unknown >= 0) shape[unknown] = size / known;
+    return CT_OK;
+}
+
+ct_status ct_sparse_reshape(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
+                            ct_error *error) {
+    int64_t sides[CT_MAX_RANK];
+    int sources[CT_MAX_RANK];
+    memcpy(sides, shape, (size_t)ndim * sizeof *sides);
+    if (!match_axes(sources, a, ndim, sides)) CT_TRY(complete_shape(sides, ndim, a, error));
+    if (ct_has_shape(a, ndim, sides)) {
+        ct_sparse_share(out, a);
+        return CT_OK;
+    }
+    CT_SCOPED(ct_sparse) coo = {0};
+    CT_TRY(ct_sparse_guard(&coo, a, CT_COO, false, error));
+    if (match_axes(sources, a, ndim, sides)) {
+        CT_TRY(rearrange(out, &coo, ndim, sources, error));
+    } else {
+        CT_SCOPED(ct_array) positions = {0};
+        CT_TRY(ct_coo_ravel(&positions, &coo, ((uint64_t)1 << a->ndim) - 1, error));
+        CT_TRY(new_coordinates(out, &coo, ndim, sides, error));
+        CT_TRY(ct_coo_unravel(out, &positions, error));
+    }
+    out->canonical = coo.canonical;
+    return CT_OK;
+}
+
+ct_status ct_sparse_permute(ct_sparse *out, const ct_sparse *a, const int *order, ct_error *error) {
+    bool same = true, reversed = true;
+    for (int axis = 0; axis < a->ndim; axis++) {
+        same &= order[axis] == axis;
+        reversed &= order[axis] == a->ndim - 1 - axis;
+    }
+    if (same) {
+        ct_sparse_share(out, a);
+        return CT_OK;
+    }
+    if (reversed) return ct_sparse_transpose(out, a, error);
+    CT_SCOPED(ct_sparse) coo = {0};
+    CT_TRY(ct_sparse_guard(&coo, a, CT_COO, false, error));
+    CT_TRY(rearrange(out, &coo, a->ndim, order, error));
+    out->canonical = false;
+    return CT_OK;
+}
+
+ct_status ct_sparse_broadcast(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
+                              ct_error *error) {
+    int64_t padded[CT_MAX_RANK];
+    for (int axis = 0, added = ndim - a->ndim; axis < ndim; axis++)
+        padded[axis] = axis < added ? 1 : a->shape[axis - added];
+    CT_TRY(ct_sparse_reshape(out, a, ndim, padded, error));
+    for (int axis = 0; axis < ndim; axis++) {
+        if (padded[axis] == shape[axis]) continue;
+        CT_SCOPED(ct_array) zeros = {0};
+        CT_SCOPED(ct_sparse) single = {0};
+        CT_TRY(ct_array_zeros(&zeros, CT_I64, shape[axis], error));
+        ct_sparse_move(&single, out);
+        ct_selection repeats = {.count = zeros.length, .ids = zeros.data};
+        CT_TRY(ct_sparse_take(out, &single, axis, &repeats, error));
+    }
+    return CT_OK;
+}
