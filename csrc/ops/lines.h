@@ -56,6 +56,13 @@ CT_INLINE int64_t ct_lower_bound(ct_array indices, int64_t step, int64_t start, 
 void ct_copy_indices(ct_array to, int64_t at, ct_array from, int64_t start, int64_t count,
                      int64_t shift);
 
+/* Cuts a tensor fresh from ct_coo_new down to the `nnz` entries that were filled in. */
+static inline void ct_coo_shorten(ct_sparse *a, int64_t nnz) {
+    a->values.length = nnz;
+    for (int axis = 0; axis < a->ndim; axis++)
+        a->coords[axis].length = nnz;
+}
+
 /* Handles lines first to last - 1. `worker` picks per-thread scratch. */
 typedef void (*ct_lines_fn)(const void *context, int64_t first, int64_t last, int worker);
 

@@ -27,6 +27,14 @@ ct_status ct_coo_ravel(ct_array *out, const ct_sparse *a, uint64_t axes, ct_erro
     return CT_OK;
 }
 
+/* `a` as private coordinates. Values stay shared only if no owner can reorder them. */
+static ct_status as_coordinates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    CT_TRY(ct_sparse_guard(out, a, CT_COO, false, error));
+    if (ct_sparse_is_private(a) || out->values.buffer != a->values.buffer) return CT_OK;
+    CT_SCOPED(ct_array) shared = ct_array_move(&out->values);
+    return ct_array_copy(&out->values, &shared, shared.dtype, error);
+}
+
 /* A CT_COO tensor with the values of `a`, and coordinates yet to be filled in. */
 static ct_status new_coordinates(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
                                  ct_error *error) {
@@ -39,7 +47,7 @@ static ct_status new_coordinates(ct_sparse *out, const ct_sparse *a, int ndim, c
 /* Axis i of the result is axis sources[i] of `a`, or a new one of length 1 where that is -1. */
 static ct_status rearrange(ct_sparse *out, const ct_sparse *a, int ndim, const int *sources,
                            ct_error *error) {
-    int64_t shape[CT_MAX_RANK], nnz = a->values.length;
+    int64_t shape[CT_MAX_RANK] = {0}, nnz = a->values.length;
     for (int axis = 0; axis < ndim; axis++)
         shape[axis] = sources[axis] < 0 ? 1 : a->shape[sources[axis]];
     CT_TRY(new_coordinates(out, a, ndim, shape, error));
@@ -98,7 +106,7 @@ ct_status ct_sparse_reshape(ct_sparse *out, const ct_sparse *a, int ndim, const 
         return CT_OK;
     }
     CT_SCOPED(ct_sparse) coo = {0};
-    CT_TRY(ct_sparse_guard(&coo, a, CT_COO, false, error));
+    CT_TRY(as_coordinates(&coo, a, error));
     if (match_axes(sources, a, ndim, sides)) {
         CT_TRY(rearrange(out, &coo, ndim, sources, error));
     } else {
@@ -123,7 +131,7 @@ ct_status ct_sparse_permute(ct_sparse *out, const ct_sparse *a, const int *order
     }
     if (reversed) return ct_sparse_transpose(out, a, error);
     CT_SCOPED(ct_sparse) coo = {0};
-    CT_TRY(ct_sparse_guard(&coo, a, CT_COO, false, error));
+    CT_TRY(as_coordinates(&coo, a, error));
     CT_TRY(rearrange(out, &coo, a->ndim, order, error));
     out->canonical = false;
     return CT_OK;
@@ -131,7 +139,7 @@ ct_status ct_sparse_permute(ct_sparse *out, const ct_sparse *a, const int *order
 
 ct_status ct_sparse_broadcast(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
                               ct_error *error) {
-    int64_t padded[CT_MAX_RANK];
+    int64_t padded[CT_MAX_RANK] = {0};
     for (int axis = 0, added = ndim - a->ndim; axis < ndim; axis++)
         padded[axis] = axis < added ? 1 : a->shape[axis - added];
     CT_TRY(ct_sparse_reshape(out, a, ndim, padded, error));

@@ -123,9 +123,7 @@ static ct_status join_coordinates(ct_sparse *out, const ct_sparse *const *parts,
         offset += part.shape[axis];
         at += nnz;
     }
-    out->values.length = at; /* less than `room` if duplicates were summed */
-    for (int other = 0; other < whole->ndim; other++)
-        out->coords[other].length = at;
+    ct_coo_shorten(out, at); /* less than `room` if duplicates were summed */
     return CT_OK;
 }
 

@@ -1,0 +1,72 @@
+#include "ops/groups.h"
+
+#include "base/pool.h"
+#include "formats/validate.h"
+#include "ops/labels.h"
+#include "ops/lines.h"
+#include "ops/reshape.h"
+
+int64_t ct_axes_size(const ct_sparse *a, uint64_t axes) {
+    int64_t size = 1;
+    for (int axis = 0; axis < a->ndim; axis++)
+        if (axes >> axis & 1) size = ct_mul_sat(size, a->shape[axis]);
+    return size;
+}
+
+ct_status ct_groups_new(ct_groups *out, const ct_sparse *a, uint64_t axes, ct_error *error) {
+    uint64_t kept = ct_all_axes(a) & ~axes;
+    *out = (ct_groups){a, ct_axes_size(a, kept), ct_axes_size(a, axes), .nnz = a->values.length};
+    if (out->count == 1) return CT_OK;
+    if (a->format != CT_COO && kept == 1U << ct_line_axis(a)) {
+        out->layout = CT_IN_RUNS;
+        out->outer = ct_array_share(&a->outer);
+        return CT_OK;
+    }
+    out->layout = CT_SCATTERED;
+    if (a->format != CT_COO)
+        out->ids = ct_array_share(&a->inner);
+    else
+        CT_TRY(ct_coo_ravel(&out->ids, a, kept, error));
+    if (!ct_is_vast(out->count, out->nnz)) return CT_OK;
+    CT_SCOPED(ct_array) ids = ct_array_move(&out->ids);
+    CT_TRY(ct_label_indices(&out->ids, &out->places, &ids, out->count, error));
+    out->count = out->places.length;
+    return CT_OK;
+}
+
+void ct_groups_release(ct_groups *groups) {
+    ct_array_release(&groups->outer);
+    ct_array_release(&groups->ids);
+    ct_array_release(&groups->places);
+}
+
+ct_status ct_groups_in_blocks(ct_groups *out, const ct_groups *one, ct_error *error) {
+    int64_t count = ct_ceil_div(one->nnz, CT_BLOCK_LENGTH);
+    *out = (ct_groups){one->source, count, CT_BLOCK_LENGTH, one->nnz, .layout = CT_IN_RUNS};
+    CT_TRY(ct_array_new(&out->outer, CT_I64, count + 1, error));
+    for (int64_t block = 0; block <= count; block++)
+        ct_set_index(out->outer, block, ct_min(block * CT_BLOCK_LENGTH, one->nnz));
+    return CT_OK;
+}
+
+ct_status ct_group_sizes(ct_array *out, const ct_groups *groups, ct_error *error) {
+    CT_TRY(ct_array_zeros(out, CT_I64, groups->count, error));
+    int64_t *sizes = out->data, count = groups->count, nnz = groups->nnz;
+    ct_array outer = groups->outer, ids = groups->ids;
+    if (groups->layout == CT_ONE_GROUP) sizes[0] = nnz;
+    for (int64_t g = 0; groups->layout == CT_IN_RUNS && g < count; g++)
+        sizes[g] = ct_index(outer, g + 1) - ct_index(outer, g);
+    for (int64_t p = 0; groups->layout == CT_SCATTERED && p < nnz; p++) {
+        int64_t g = ct_index_once(ids, p);
+        if (!ct_in_range(g, count)) return ct_indices_changed(groups->source, error);
+        sizes[g]++;
+    }
+    return CT_OK;
+}
+
+ct_status ct_values_as(ct_array *out, const ct_array *values, ct_dtype dtype, ct_error *error) {
+    if (!ct_same_bits(values->dtype, dtype)) return ct_array_copy(out, values, dtype, error);
+    *out = ct_array_share(values);
+    out->dtype = dtype;
+    return CT_OK;
+}
