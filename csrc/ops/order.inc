@@ -2,7 +2,8 @@
  * ends of its range, LOWEST and HIGHEST, defined. */
 
 CT_INLINE bool TYPED(is_nan)(VAL x) {
-    return x != x; /* NOLINT(misc-redundant-expression) */
+    VAL same = x;
+    return x != same;
 }
 
 /* Whether `x` takes over from `best`. */
