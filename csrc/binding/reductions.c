@@ -1,6 +1,7 @@
 /* SparseTensor's reductions, with numpy's signatures, and the functions built on them. */
 #include "binding/operations.h"
 
+#include "ops/groups.h"
 #include "ops/normalize.h"
 #include "ops/order.h"
 #include "ops/reduce.h"

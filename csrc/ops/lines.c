@@ -23,9 +23,8 @@ static ct_status secure_outer(ct_sparse *a, ct_error *error) {
 
 ct_status ct_sparse_guard(ct_sparse *out, const ct_sparse *a, ct_format format, bool canonical,
                           ct_error *error) {
-    if (canonical && (a->format != format || format == CT_COO || !a->canonical))
+    if (a->format != format || (canonical && (format == CT_COO || !a->canonical)))
         return ct_sparse_canonical(out, a, format, error);
-    if (a->format != format) return ct_sparse_convert(out, a, format, NULL, error);
     if (format == CT_COO) return ct_sparse_secure(out, a, error);
     ct_sparse_share(out, a);
     return ct_array_is_private(&out->outer) ? CT_OK : secure_outer(out, error);

@@ -36,13 +36,6 @@ ct_status ct_sparse_guard(ct_sparse *out, const ct_sparse *a, ct_format format, 
 /* Validates `out`, whose inner indices came unchecked from `source`, if those were borrowed. */
 ct_status ct_sparse_recheck(ct_sparse *out, const ct_sparse *source, ct_error *error);
 
-/* Where a line of an unguarded tensor starts and stops. False if its pointers have gone bad. */
-static inline bool ct_line_span(const ct_sparse *a, int64_t line, int64_t *start, int64_t *stop) {
-    *start = ct_index_once(a->outer, line);
-    *stop = ct_index_once(a->outer, line + 1);
-    return 0 <= *start && *start <= *stop && *stop <= a->inner.length;
-}
-
 /* The first p from start to stop - 1 with indices[p * step] >= value, or else `stop`. */
 CT_INLINE int64_t ct_lower_bound(ct_array indices, int64_t step, int64_t start, int64_t stop,
                                  int64_t value) {

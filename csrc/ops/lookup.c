@@ -37,7 +37,7 @@ CT_INLINE bool search_lines(ct_dtype width, int64_t size, const search *shared, 
     int line_axis = ct_line_axis(a);
     if (!size) size = ct_item_size(a->values.dtype);
     for (int64_t i = first, p, stop; i < last; i++) {
-        if (!ct_line_span(a, point_at(&job, line_axis, i), &p, &stop)) return false;
+        if (!ct_line_bounds(a, point_at(&job, line_axis, i), &p, &stop)) return false;
         int64_t index = point_at(&job, !line_axis, i);
         ct_move_item(job.to, i, zero, 0, size);
         if (!a->canonical) {

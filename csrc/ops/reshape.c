@@ -38,8 +38,7 @@ static ct_status as_coordinates(ct_sparse *out, const ct_sparse *a, ct_error *er
 /* A CT_COO tensor with the values of `a`, and coordinates yet to be filled in. */
 static ct_status new_coordinates(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
                                  ct_error *error) {
-    CT_TRY(ct_coo_new(out, CT_U8, ndim, shape, a->values.length, error));
-    ct_array_release(&out->values);
+    CT_TRY(ct_coo_new_indices(out, ndim, shape, a->values.length, error));
     out->values = ct_array_share(&a->values);
     return CT_OK;
 }

@@ -204,7 +204,7 @@ static ct_status expand(ct_sparse *out, ct_sparse *small, const int64_t *shape,
     int64_t nnz = small->values.length;
     if (row_ids->buffer) {
         CT_TRY(reformat(small, CT_COO, error));
-        CT_TRY(ct_coo_new(out, CT_U8, 2, shape, small->values.length, error));
+        CT_TRY(ct_coo_new_indices(out, 2, shape, nnz, error));
         restore(out->coords[0], small->coords[0], row_ids);
         restore(out->coords[1], small->coords[1], col_ids);
     } else {

@@ -59,7 +59,7 @@ typedef struct {
 } gathering;
 
 static bool find_line(const ct_sparse *a, int64_t line, int64_t *start, int64_t *stop) {
-    if (a->format != CT_COO) return ct_line_span(a, line, start, stop);
+    if (a->format != CT_COO) return ct_line_bounds(a, line, start, stop);
     *start = ct_lower_bound(a->coords[0], a->coord_step, 0, a->values.length, line);
     *stop = ct_lower_bound(a->coords[0], a->coord_step, *start, a->values.length, line + 1);
     return true;
@@ -241,7 +241,7 @@ ct_status ct_sparse_take(ct_sparse *out, const ct_sparse *a, int axis, const ct_
 
 ct_status ct_sparse_line(ct_sparse *out, const ct_sparse *a, int64_t line, ct_error *error) {
     int64_t start, stop;
-    if (!ct_line_span(a, line, &start, &stop)) return ct_indices_changed(a, error);
+    if (!ct_line_bounds(a, line, &start, &stop)) return ct_indices_changed(a, error);
     out->format = CT_COO;
     out->ndim = 1;
     out->canonical = a->canonical;
