@@ -33,9 +33,19 @@ int ct_py_read_vector(PyObject *object, ct_dtype dtype, int64_t length, ct_array
 /* The place of `name` among `names`, or -1 with an exception. */
 int ct_py_find_name(const char *name, const char *const *names, int count);
 
-/* The contents of a bytes object, or the UTF-8 of a str, surrogates included. Returns the object
- * that owns them. Unless `keep`, a str is not left holding a copy of itself. */
-PyObject *ct_py_utf8(PyObject *object, bool keep, ct_text *out);
+/* The contents of a bytes object, or a copy of a str as UTF-8, surrogates included. Returns the
+ * object that owns them. */
+PyObject *ct_py_encode(PyObject *object, ct_text *out);
+
+/* The same, but quicker. A str that is not ASCII is left holding the copy. */
+CT_INLINE PyObject *ct_py_utf8(PyObject *object, ct_text *out) {
+    Py_ssize_t length;
+    const char *bytes = PyUnicode_AsUTF8AndSize(object, &length);
+    if (CT_UNLIKELY(!bytes)) return PyErr_Clear(), ct_py_encode(object, out);
+    *out = (ct_text){(const uint8_t *)bytes, length};
+    Py_INCREF(object);
+    return object;
+}
 
 PyObject *ct_py_vectorize_documents(PyObject *module, PyObject *args);
 PyObject *ct_py_join_tokens(PyObject *module, PyObject *tokens);

@@ -3,17 +3,12 @@
 
 #include "text/features/documents.h"
 
-PyObject *ct_py_utf8(PyObject *object, bool keep, ct_text *out) {
-    Py_ssize_t length;
-    bool is_text = PyUnicode_CheckExact(object) || PyUnicode_Check(object);
-    if (is_text && keep) {
-        const char *bytes = PyUnicode_AsUTF8AndSize(object, &length);
-        if (bytes) return *out = (ct_text){(const uint8_t *)bytes, length}, Py_NewRef(object);
-        PyErr_Clear(); /* it has surrogates */
-    }
-    CT_REF(PyObject)
-    owner = is_text ? PyUnicode_AsEncodedString(object, NULL, "surrogatepass") : Py_NewRef(object);
+PyObject *ct_py_encode(PyObject *object, ct_text *out) {
+    bool is_str = PyUnicode_Check(object);
+    CT_REF(PyObject) owner =
+        is_str ? PyUnicode_AsEncodedString(object, NULL, "surrogatepass") : Py_NewRef(object);
     char *bytes;
+    Py_ssize_t length;
     if (!owner || PyBytes_AsStringAndSize(owner, &bytes, &length) < 0) return NULL;
     *out = (ct_text){(const uint8_t *)bytes, length};
     return Py_NewRef(owner);
@@ -23,12 +18,13 @@ PyObject *ct_py_join_tokens(PyObject *module, PyObject *tokens) {
     (void)module;
     CT_REF(PyObject) items = PySequence_Tuple(tokens);
     if (!items) return NULL;
-    CT_SCOPED(ct_array) joined = {.dtype = CT_U8};
+    CT_SCOPED(ct_array) joined = {0};
+    ct_error error;
+    if (ct_py_check(ct_array_new(&joined, CT_U8, 1024, &error), &error) < 0) return NULL;
     int64_t length = 0;
     for (Py_ssize_t i = 0, count = PyTuple_Size(items); i < count; i++) {
         ct_text token;
-        ct_error error;
-        CT_REF(PyObject) owner = ct_py_utf8(PyTuple_GetItem(items, i), true, &token);
+        CT_REF(PyObject) owner = ct_py_utf8(PyTuple_GetItem(items, i), &token);
         if (!owner) return NULL;
         ct_status status = ct_reserve_text(&joined, length + token.length + 1, &error);
         if (status != CT_OK) return ct_py_check(status, &error), NULL;
@@ -85,7 +81,8 @@ static PyObject *read_document(PyObject *document, int64_t position, PyObject *d
                ? Py_NewRef(document)
                : PyObject_CallFunction(decode, "OL", document, (long long)position);
     CT_REF(PyObject) ascii = text ? PyObject_CallFunctionObjArgs(is_ascii, text, NULL) : NULL;
-    return ascii ? ct_py_utf8(text, ascii == Py_True, out) : NULL;
+    if (!ascii) return NULL;
+    return ascii == Py_True ? ct_py_utf8(text, out) : ct_py_encode(text, out);
 }
 
 /* Documents that are `tokens` are bytes. The core decodes none of those, so any will do. */
@@ -103,7 +100,7 @@ static int read_corpus(corpus *out, PyObject *documents, PyObject *decode, bool 
     for (int64_t i = 0; i < out->count; i++) {
         if (i % 1024 == 1023 && PyErr_CheckSignals() < 0) return -1;
         PyObject *document = PyTuple_GetItem(items, i);
-        PyObject *owner = tokens ? ct_py_utf8(document, false, &texts[i])
+        PyObject *owner = tokens ? ct_py_encode(document, &texts[i])
                                  : read_document(document, i, decode, is_ascii, &texts[i]);
         if (!owner || PyTuple_SetItem(out->owners, i, owner) < 0) return -1;
         out->bytes += texts[i].length + 1;

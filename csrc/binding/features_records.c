@@ -51,9 +51,9 @@ static int add(reader *r, const ct_text *pieces, int count, double weight) {
 
 /* The UTF-8 of str(object). */
 static PyObject *spelling(PyObject *object, ct_text *out) {
-    if (PyUnicode_CheckExact(object)) return ct_py_utf8(object, true, out);
+    if (PyUnicode_CheckExact(object)) return ct_py_utf8(object, out);
     CT_REF(PyObject) text = PyObject_Str(object);
-    return text ? ct_py_utf8(text, true, out) : NULL;
+    return text ? ct_py_utf8(text, out) : NULL;
 }
 
 static int add_category(reader *r, PyObject *name, PyObject *value) {
@@ -71,7 +71,7 @@ static int add_number(reader *r, PyObject *name, double weight) {
         if (!name) return PyErr_Occurred() ? -1 : 0;
     }
     ct_text text;
-    CT_REF(PyObject) owner = ct_py_utf8(name, true, &text);
+    CT_REF(PyObject) owner = ct_py_utf8(name, &text);
     return owner ? add(r, &text, 1, weight) : -1;
 }
 
@@ -153,7 +153,7 @@ static int add_record(reader *r, PyObject *record) {
 }
 
 /* Reads (input type, separator, aliases). */
-static int start_reader(reader *r, PyObject *settings, const ct_key_map *map) {
+static int start_reader(reader *r, PyObject *settings, const ct_key_map *map, int64_t rows) {
     const char *shape_name, *separator;
     Py_ssize_t length;
     if (!PyArg_ParseTuple(settings, "sy#O!", &shape_name, &separator, &length, &PyDict_Type,
@@ -165,7 +165,7 @@ static int start_reader(reader *r, PyObject *settings, const ct_key_map *map) {
     r->separator = (ct_text){(const uint8_t *)separator, length};
     r->hashing = !map->vocabulary;
     ct_error error;
-    return ct_py_check(ct_records_begin(&r->records, map, &error), &error);
+    return ct_py_check(ct_records_begin(&r->records, map, rows, &error), &error);
 }
 
 PyObject *ct_py_vectorize_records(PyObject *module, PyObject *args) {
@@ -176,11 +176,10 @@ PyObject *ct_py_vectorize_records(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OOOO", &records, &reader_settings, &map_settings,
                           &output_settings) ||
         ct_py_read_output(output_settings, &output) < 0 ||
-        ct_py_read_key_map(map_settings, output.format.width, &map) < 0 ||
-        start_reader(&r, reader_settings, &map) < 0)
+        ct_py_read_key_map(map_settings, output.format.width, &map) < 0)
         return NULL;
     CT_REF(PyObject) items = PySequence_Tuple(records);
-    if (!items) return NULL;
+    if (!items || start_reader(&r, reader_settings, &map, PyTuple_Size(items)) < 0) return NULL;
     ct_error error;
     for (Py_ssize_t i = 0, count = PyTuple_Size(items); i < count; i++)
         if (add_record(&r, PyTuple_GetItem(items, i)) < 0 ||

@@ -17,8 +17,8 @@ static bool meets_cased(ct_text text, int64_t at, int direction, const ct_alphab
 }
 
 /* The one rule of lower-casing that depends on context. */
-static bool sigma_is_final(ct_text text, int64_t at, const ct_alphabet *alphabet) {
-    return meets_cased(text, at - 1, -1, alphabet) && !meets_cased(text, at + 2, 1, alphabet);
+static bool sigma_is_final(ct_text text, int64_t at, ct_alphabet alphabet) {
+    return meets_cased(text, at - 1, -1, &alphabet) && !meets_cased(text, at + 2, 1, &alphabet);
 }
 
 /* Copies the ASCII at the start of the 16 bytes at `from`, and returns how long it is. */
@@ -31,56 +31,62 @@ CT_INLINE int fold_ascii(uint8_t *to, const uint8_t *from, int8_t case_bit) {
     return __builtin_ctzll(ct_true_bits(bytes < 0));
 }
 
-/* Appends the folded form of the character at `*at`, which is not ASCII, and steps over it. There
- * is room for the rest of the text before and after. */
-CT_INLINE ct_status fold_character(ct_array *buffer, int64_t *length, ct_text text, int64_t *at,
-                                   const ct_alphabet *alphabet, ct_error *error) {
-    const uint8_t *character = text.bytes + *at;
-    int64_t size = ct_character_size(*character);
-    if (CT_UNLIKELY(ct_code_point(character) == CAPITAL_SIGMA) && alphabet->lowercase &&
-        sigma_is_final(text, *at, alphabet))
-        character = final_sigma;
-    *at += size;
-    uint32_t traits = ct_traits(alphabet, character);
-    if (traits & CT_IS_REPLACED) {
-        size = traits % CT_OFFSET_UNIT / CT_LENGTH_UNIT;
-        if (traits / CT_OFFSET_UNIT + size > alphabet->replacement_bytes)
-            return ct_fail(error, CT_INVALID, "a replacement lies outside the alphabet");
-        CT_TRY(ct_reserve_text(buffer, *length + size + text.length - *at, error));
-        memcpy((uint8_t *)buffer->data + *length, alphabet->replacements + traits / CT_OFFSET_UNIT,
-               (size_t)size);
-    } else {
-        uint8_t *to = (uint8_t *)buffer->data + *length;
-        memcpy(to, character, 2);
-        memcpy(to + size - 2, character + size - 2, 2);
+/* The output always has room for what it holds plus the rest of the input. */
+typedef struct {
+    ct_array *buffer;
+    uint8_t *bytes;
+    int64_t at, length; /* in the input, and of the output */
+} progress;
+
+CT_INLINE ct_status fold_character(progress *p, ct_text text, const ct_alphabet *alphabet,
+                                   ct_error *error) {
+    const uint8_t *character = text.bytes + p->at;
+    uint32_t code = ct_code_point(character);
+    int64_t size = code < 0x800 ? 2 : ct_character_size(*character);
+    if (CT_UNLIKELY(code == CAPITAL_SIGMA) && alphabet->lowercase &&
+        sigma_is_final(text, p->at, *alphabet))
+        code = ct_code_point(character = final_sigma);
+    p->at += size;
+    uint32_t traits = alphabet->traits[code];
+    if (!(traits & CT_IS_REPLACED)) {
+        memcpy(p->bytes + p->length, character, 2);
+        memcpy(p->bytes + p->length + size - 2, character + size - 2, 2);
+        p->length += size;
+        return CT_OK;
     }
-    *length += size;
+    int64_t new_size = traits % CT_OFFSET_UNIT / CT_LENGTH_UNIT, offset = traits / CT_OFFSET_UNIT;
+    if (offset + new_size + 4 > alphabet->replacement_bytes)
+        return ct_fail(error, CT_INVALID, "a replacement lies outside the alphabet");
+    if (CT_UNLIKELY(new_size > size)) {
+        CT_TRY(ct_reserve_text(p->buffer, p->length + new_size + text.length - p->at, error));
+        p->bytes = p->buffer->data;
+    }
+    for (int64_t i = 0; i < new_size; i += 4)
+        memcpy(p->bytes + p->length + i, alphabet->replacements + offset + i, 4);
+    p->length += new_size;
     return CT_OK;
 }
 
-ct_status ct_fold(ct_draft *out, ct_text text, const ct_alphabet *alphabet, ct_error *error) {
+ct_status ct_fold(ct_draft *out, ct_text text, const ct_alphabet *shared, ct_error *error) {
     CT_TRY(ct_reserve_text(&out->buffer, text.length, error));
-    int8_t case_bit = alphabet->lowercase ? 'a' - 'A' : 0;
-    int64_t length = 0;
-    out->ascii = true;
-    for (int64_t at = 0, next_poll = BYTES_BETWEEN_POLLS; at < text.length;) {
-        if (CT_UNLIKELY(at > next_poll)) {
-            CT_TRY(ct_poll_interrupt(error));
-            next_poll += BYTES_BETWEEN_POLLS;
-        }
-        uint8_t byte = text.bytes[at], *to = (uint8_t *)out->buffer.data + length;
-        if (byte >= 0x80) {
-            out->ascii = false;
-            CT_TRY(fold_character(&out->buffer, &length, text, &at, alphabet, error));
-        } else if (at + 16 <= text.length) {
-            int copied = fold_ascii(to, text.bytes + at, case_bit);
-            at += copied, length += copied;
-        } else {
-            *to = byte | ((uint8_t)(byte - 'A') < 26 ? (uint8_t)case_bit : 0);
-            at++, length++;
+    const ct_alphabet alphabet = *shared; /* which stores of bytes cannot alias */
+    int8_t case_bit = alphabet.lowercase ? 'a' - 'A' : 0;
+    progress p = {&out->buffer, out->buffer.data, 0, 0};
+    while (p.at < text.length) {
+        if (p.at) CT_TRY(ct_poll_interrupt(error));
+        for (int64_t stop = ct_min(p.at + BYTES_BETWEEN_POLLS, text.length); p.at < stop;) {
+            uint8_t byte = text.bytes[p.at];
+            if (byte >= 0x80) {
+                CT_TRY(fold_character(&p, text, &alphabet, error));
+            } else if (p.at + 16 <= text.length && text.bytes[p.at + 1] < 0x80) {
+                int copied = fold_ascii(p.bytes + p.length, text.bytes + p.at, case_bit);
+                p.at += copied, p.length += copied;
+            } else {
+                p.bytes[p.length++] = byte | ((uint8_t)(byte - 'A') < 26 ? (uint8_t)case_bit : 0);
+                p.at++;
+            }
         }
     }
-    out->length = length;
-    ct_pad_text(&out->buffer, length);
+    ct_pad_text(&out->buffer, out->length = p.length);
     return CT_OK;
 }

@@ -11,20 +11,20 @@
 /* A character's traits are these flags, the length of its replacement times CT_LENGTH_UNIT, and
  * where that replacement starts times CT_OFFSET_UNIT. */
 enum {
-    CT_IS_WORD = 1,
-    CT_IS_SPACE = 2,
-    CT_IS_CASED = 4,
-    CT_IS_CASE_IGNORABLE = 8,
-    CT_IS_REPLACED = 16,
+    CT_IS_SPACE = 1,
+    CT_IS_CASED = 2,
+    CT_IS_CASE_IGNORABLE = 4,
+    CT_IS_REPLACED = 8,
     CT_LENGTH_UNIT = 1 << 5,
     CT_OFFSET_UNIT = 1 << 11,
 };
 
-/* Folding replaces characters one by one, to lower their case or to strip their accents. */
+/* Folding replaces characters one by one: to lower their case, to strip their accents, or to leave
+ * nothing outside ASCII but word characters. */
 typedef struct {
     const uint32_t *traits; /* for each code point; replacements of ASCII are not looked at */
     const uint8_t *replacements;
-    int64_t replacement_bytes;
+    int64_t replacement_bytes; /* at least four more than the replacements take */
     bool lowercase;
 } ct_alphabet;
 
@@ -37,7 +37,6 @@ typedef struct {
 typedef struct {
     ct_array buffer; /* CT_U8 */
     int64_t length;
-    bool ascii; /* known to be; false says nothing */
 } ct_draft;
 
 ct_status ct_fold(ct_draft *out, ct_text text, const ct_alphabet *alphabet, ct_error *error);

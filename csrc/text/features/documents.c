@@ -3,7 +3,7 @@
 #include "base/interrupt.h"
 #include "text/features/tally.h"
 
-enum { TERMS_AT_ONCE = 1024, BYTES_BETWEEN_POLLS = 1 << 20 };
+enum { TERMS_AT_ONCE = 1024, BYTES_BETWEEN_POLLS = 1 << 20, VAST_WORK = 100 * 1000 * 1000 };
 
 const char *const ct_unit_names[CT_UNIT_KINDS] = {
     [CT_LONG_WORDS] = "long_words",           [CT_ALL_WORDS] = "all_words",
@@ -145,7 +145,7 @@ static ct_status add_document(desk *d, ct_text document, ct_error *error) {
         CT_TRY(ct_split_characters(&d->units, &d->folded, alphabet, error));
         return add_ngrams(d, &d->folded, error);
     }
-    CT_TRY(ct_split_words(&d->units, &d->folded, unit == CT_ALL_WORDS, alphabet, error));
+    CT_TRY(ct_split_words(&d->units, &d->folded, unit == CT_ALL_WORDS, error));
     return add_word_ngrams(d, error);
 }
 
@@ -182,9 +182,13 @@ int64_t ct_analysis_work(const ct_analyzer *analyzer, int64_t bytes) {
 ct_status ct_vectorize_documents(ct_sparse *out, const ct_text *documents, int64_t count,
                                  const ct_analyzer *analyzer, const ct_row_format *format,
                                  ct_error *error) {
-    int64_t bytes = 0;
-    for (int64_t i = 0; i < count; i++)
+    int64_t bytes = 0, longest = 0;
+    for (int64_t i = 0; i < count; i++) {
         bytes = ct_add_sat(bytes, documents[i].length + 1);
-    return ct_write_rows(out, format, count, ct_analysis_work(analyzer, bytes), write_documents,
-                         &(batch){documents, analyzer}, error);
+        longest = ct_max(longest, documents[i].length);
+    }
+    /* Only the calling thread hears an interrupt, so no other may start on a vast document. */
+    bool shareable = ct_analysis_work(analyzer, longest) < VAST_WORK;
+    return ct_write_rows(out, format, count, shareable ? ct_analysis_work(analyzer, bytes) : 0,
+                         write_documents, &(batch){documents, analyzer}, error);
 }

@@ -3,7 +3,7 @@
 #include "base/interrupt.h"
 #include "base/sizes.h"
 
-enum { LONGEST_INLINE = 15, TERMS_PER_BUCKET = 3, SEEDS_TO_TRY = 64, BATCH = 64 };
+enum { LONGEST_INLINE = 15, TERMS_PER_BUCKET = 3, SEEDS_TO_TRY = 64, BATCH = 256 };
 
 /* A short term itself, or a hash of a long one, with the length in the last byte. */
 typedef struct {
@@ -74,7 +74,24 @@ static bool holds_at(const ct_lexicon *lexicon, int64_t number, const uint8_t *t
 
 /* ---- Looking up ---- */
 
-/* Three passes, so that the cache misses of a batch overlap. */
+/* Of a long term, only a hash has been compared so far. `which` lists their places in `terms`. */
+static void confirm_long_terms(const ct_lexicon *lexicon, const ct_terms *terms, uint8_t *which,
+                               int count, uint32_t *numbers) {
+    int found = 0;
+    uint32_t length;
+    for (int k = 0; k < count; k++) {
+        uint8_t i = which[found] = which[k];
+        found += numbers[i] != CT_ABSENT;
+    }
+    for (int k = 0; k < found; k++)
+        __builtin_prefetch(stored_term(lexicon, numbers[which[k]], &length));
+    for (int k = 0; k < found; k++) {
+        const uint8_t *term = ct_term(terms, which[k], &length);
+        if (!holds_at(lexicon, numbers[which[k]], term, length)) numbers[which[k]] = CT_ABSENT;
+    }
+}
+
+/* Several passes, so that the cache misses of a batch overlap. */
 static void find_batch(const ct_lexicon *lexicon, ct_terms terms, uint32_t *numbers) {
     const uint16_t *pilots = lexicon->pilots.data;
     const slot *slots = lexicon->slots.data, *places[BATCH];
@@ -93,16 +110,13 @@ static void find_batch(const ct_lexicon *lexicon, ct_terms terms, uint32_t *numb
         uint64_t hash = hash_of(prints[i], seed);
         places[i] = &slots[slot_of(hash, pilots[scale_down(hash, buckets)], slot_count)];
         __builtin_prefetch(places[i]);
+        __builtin_prefetch(&places[i]->number); /* which may be on the next cache line */
     }
     for (int64_t i = 0; i < terms.count; i++) {
         uint64_t difference = (places[i]->low ^ prints[i].low) | (places[i]->high ^ prints[i].high);
         numbers[i] = places[i]->number | -(uint32_t)(difference != 0);
     }
-    for (int k = 0; k < long_count; k++) {
-        uint32_t length, *number = &numbers[long_terms[k]];
-        const uint8_t *term = ct_term(&terms, long_terms[k], &length);
-        if (*number != CT_ABSENT && !holds_at(lexicon, *number, term, length)) *number = CT_ABSENT;
-    }
+    confirm_long_terms(lexicon, &terms, long_terms, long_count, numbers);
 }
 
 void ct_lexicon_find(const ct_lexicon *lexicon, const ct_terms *terms, uint32_t *numbers) {

@@ -6,17 +6,20 @@
 enum { PENDING_BYTES = 1 << 16 };
 
 static ct_status make_room(ct_records *records, ct_error *error) {
-    CT_TRY(ct_array_reserve(&records->keys, records->fields + CT_PENDING_NAMES, error));
-    return ct_array_reserve(&records->weights, records->fields + CT_PENDING_NAMES, error);
+    int64_t fields = records->fields + CT_PENDING_NAMES, done = records->rows + 1;
+    int64_t total = records->fields ? records->ends.length : 1;
+    CT_TRY(ct_reserve_for_rows(&records->keys, fields, done, total, error));
+    return ct_reserve_for_rows(&records->weights, fields, done, total, error);
 }
 
-ct_status ct_records_begin(ct_records *records, const ct_key_map *map, ct_error *error) {
+ct_status ct_records_begin(ct_records *records, const ct_key_map *map, int64_t rows,
+                           ct_error *error) {
     records->map = map;
     records->keys.dtype = CT_U32;
     records->weights.dtype = CT_F64;
-    records->ends.dtype = CT_I64;
     records->names.buffer.dtype = CT_U8;
-    CT_TRY(ct_reserve_text(&records->names.buffer, 0, error));
+    CT_TRY(ct_array_new(&records->ends, CT_I64, rows, error));
+    CT_TRY(ct_reserve_text(&records->names.buffer, 512, error));
     return make_room(records, error);
 }
 
@@ -35,15 +38,29 @@ static void find_pending_keys(ct_records *records) {
     records->pending = records->names.length = 0;
 }
 
+/* Most pieces are a few bytes long, for which calling memcpy costs more than copying. */
+CT_INLINE void copy_piece(uint8_t *to, const uint8_t *from, int64_t length) {
+    if (length == 1) {
+        *to = *from;
+    } else if (length >= 4 && length <= 16) {
+        int64_t step = length >= 8 ? 4 : 0; /* four words that overlap as needed */
+        int64_t starts[] = {0, step, length - 4 - step, length - 4};
+        for (int i = 0; i < 4; i++)
+            memcpy(to + starts[i], from + starts[i], 4);
+    } else {
+        memcpy(to, from, (size_t)length);
+    }
+}
+
 ct_status ct_records_add(ct_records *records, const ct_text *pieces, int count, double weight,
                          ct_error *error) {
     int64_t start = records->names.length, end = start;
-    for (int i = 0; i < count; i++) {
-        CT_TRY(ct_reserve_text(&records->names.buffer, end + pieces[i].length, error));
-        memcpy((uint8_t *)records->names.buffer.data + end, pieces[i].bytes,
-               (size_t)pieces[i].length);
+    for (int i = 0; i < count; i++)
         end += pieces[i].length;
-    }
+    CT_TRY(ct_reserve_text(&records->names.buffer, end, error));
+    uint8_t *to = (uint8_t *)records->names.buffer.data + start;
+    for (int i = 0; i < count; to += pieces[i++].length)
+        copy_piece(to, pieces[i].bytes, pieces[i].length);
     records->names.length = end;
     records->spans[records->pending++] = (ct_span){(uint32_t)start, (uint32_t)end};
     ((double *)records->weights.data)[records->fields++] = weight;
@@ -55,7 +72,6 @@ ct_status ct_records_add(ct_records *records, const ct_text *pieces, int count, 
 
 ct_status ct_records_end_row(ct_records *records, ct_error *error) {
     CT_TRY(ct_poll_every(records->rows, error));
-    CT_TRY(ct_array_reserve(&records->ends, records->rows + 1, error));
     ((int64_t *)records->ends.data)[records->rows++] = records->fields;
     return CT_OK;
 }

@@ -12,12 +12,14 @@ typedef struct {
     const ct_key_map *map;
     ct_array keys, weights; /* by field; the keys of the last `pending` are yet to be found */
     ct_array ends;          /* by row: how many fields it and the earlier rows have */
-    int64_t fields, rows, pending;
+    int64_t fields, rows, pending; /* so far */
     ct_draft names;
     ct_span spans[CT_PENDING_NAMES];
 } ct_records;
 
-ct_status ct_records_begin(ct_records *records, const ct_key_map *map, ct_error *error);
+/* At most `rows` rows may follow. */
+ct_status ct_records_begin(ct_records *records, const ct_key_map *map, int64_t rows,
+                           ct_error *error);
 void ct_records_release(ct_records *records);
 
 /* Adds a field whose name is the `count` pieces joined. */

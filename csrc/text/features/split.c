@@ -4,24 +4,6 @@
 
 /* ---- Words ---- */
 
-/* Afterwards every byte outside ASCII belongs to a word. */
-static ct_status blank_wide_separators(ct_draft *text, const ct_alphabet *alphabet,
-                                       ct_error *error) {
-    uint8_t *bytes = text->buffer.data;
-    for (int64_t at = 0, step = 0; at < text->length; step++) {
-        CT_TRY(ct_poll_every(step, error));
-        if (bytes[at] < 0x80) {
-            uint64_t wide = ct_load_u64(bytes + at) & 0x8080808080808080U;
-            at += wide ? __builtin_ctzll(wide) / 8 : 8;
-            continue;
-        }
-        int size = ct_character_size(bytes[at]);
-        if (!(ct_traits(alphabet, bytes + at) & CT_IS_WORD)) memset(bytes + at, ' ', (size_t)size);
-        at += size;
-    }
-    return CT_OK;
-}
-
 /* Which of the next 64 bytes belong to words. */
 CT_INLINE uint64_t word_bits(const uint8_t *text) {
     uint64_t bits = 0;
@@ -63,9 +45,7 @@ static void drop_single_characters(ct_units *words, const uint8_t *text) {
     words->count = kept;
 }
 
-ct_status ct_split_words(ct_units *words, ct_draft *text, bool keep_single,
-                         const ct_alphabet *alphabet, ct_error *error) {
-    if (!text->ascii) CT_TRY(blank_wide_separators(text, alphabet, error));
+ct_status ct_split_words(ct_units *words, const ct_draft *text, bool keep_single, ct_error *error) {
     CT_TRY(find_word_edges(words, text, error));
     if (!keep_single) drop_single_characters(words, text->buffer.data);
     return CT_OK;

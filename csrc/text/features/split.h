@@ -11,10 +11,9 @@ typedef struct {
     int64_t count;
 } ct_units;
 
-/* The runs of word characters, without those of a single character unless `keep_single`.
- * Overwrites some of what lies between them. */
-ct_status ct_split_words(ct_units *words, ct_draft *text, bool keep_single,
-                         const ct_alphabet *alphabet, ct_error *error);
+/* The runs of word characters, without those of a single character unless `keep_single`. All that
+ * is outside ASCII counts as a word character: folding must have replaced the others. */
+ct_status ct_split_words(ct_units *words, const ct_draft *text, bool keep_single, ct_error *error);
 
 /* Copies `tokens`, each followed by CT_TOKEN_END, into `text`, and finds them there. */
 ct_status ct_split_tokens(ct_units *words, ct_draft *text, ct_text tokens, ct_error *error);

@@ -9,7 +9,7 @@ enum { ENTRIES_BETWEEN_POLLS = 1 << 16 };
 struct ct_row_writer {
     const ct_row_format *format;
     int64_t *lengths; /* of all the matrix's rows */
-    int64_t next, nnz, unpolled;
+    int64_t first, next, stop, nnz, unpolled;
     ct_array columns, values, unrounded;
 };
 
@@ -40,8 +40,9 @@ static void job_release(job *j) {
 
 ct_status ct_begin_row(ct_row_writer *writer, int64_t capacity, ct_row *row, ct_error *error) {
     capacity = ct_min(capacity, writer->format->width) + 1;
-    CT_TRY(ct_array_reserve(&writer->columns, writer->nnz + capacity, error));
-    CT_TRY(ct_array_reserve(&writer->values, writer->nnz + capacity, error));
+    int64_t done = writer->next - writer->first + 1, total = writer->stop - writer->first;
+    CT_TRY(ct_reserve_for_rows(&writer->columns, writer->nnz + capacity, done, total, error));
+    CT_TRY(ct_reserve_for_rows(&writer->values, writer->nnz + capacity, done, total, error));
     CT_TRY(ct_array_reserve(&writer->unrounded, capacity, error));
     *row = (ct_row){(int32_t *)writer->columns.data + writer->nnz, writer->unrounded.data, 0};
     return CT_OK;
@@ -73,7 +74,9 @@ static ct_status run_task(void *context, int64_t task, int worker, ct_error *err
     /* On the stack while it is busy, so that neighbouring tasks share no cache line. */
     ct_row_writer writer = {.format = j->format,
                             .lengths = j->lengths.data,
+                            .first = first,
                             .next = first,
+                            .stop = stop,
                             .columns.dtype = CT_I32,
                             .values.dtype = j->format->dtype,
                             .unrounded.dtype = CT_F64};

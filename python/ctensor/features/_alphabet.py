@@ -6,12 +6,13 @@ Unicode. A table that comes from the same three cannot disagree with them.
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-_WORD, _SPACE, _CASED, _CASE_IGNORABLE, _REPLACED = 1, 2, 4, 8, 16
+_SPACE, _CASED, _CASE_IGNORABLE, _REPLACED = 1, 2, 4, 8
 _LENGTH_UNIT, _OFFSET_UNIT = 1 << 5, 1 << 11
 _CODE_POINTS = 0x110000
 _BLOCK = 128
@@ -54,39 +55,53 @@ def _makes_sigma_final(codes: NDArray[np.uint32], before: str) -> NDArray[np.boo
     return final
 
 
+def _matching(pattern: str, codes: NDArray[np.uint32]) -> NDArray[np.bool_]:
+    matches = np.zeros(len(codes), bool)
+    for run in re.finditer(pattern + "+", _as_text(codes)):
+        matches[run.start() : run.end()] = True
+    return matches
+
+
 @cache
 def _flags() -> NDArray[np.uint8]:
     codes = _codes_in_use()
-    text, flags = _as_text(codes), np.zeros(len(codes), np.uint8)
-    for pattern, flag in ((r"\w+", _WORD), (r"\s+", _SPACE)):
-        for run in re.finditer(pattern, text):
-            flags[run.start() : run.end()] |= flag
+    flags = _matching(r"\s", codes) * np.uint8(_SPACE)
     cased_or_ignorable = np.flatnonzero(_makes_sigma_final(codes, "a"))
     cased = _makes_sigma_final(codes[cased_or_ignorable], " ")
     flags[cased_or_ignorable] |= np.where(cased, _CASED, _CASE_IGNORABLE).astype(np.uint8)
     return flags
 
 
-@cache
-def alphabet(lowercase: bool, strip_accents: str | None) -> tuple[NDArray[np.uint32], bytes]:
-    """Return each code point's traits, and the UTF-8 that folding puts in place of some."""
-    codes = _codes_in_use()
-    traits = np.zeros(_CODE_POINTS, np.uint32)
-    traits[codes] = _flags()
-    if strip_accents == "ascii":
-        traits[128:] |= _REPLACED  # by nothing, unless found otherwise below
-    text, replacements = _as_text(codes), bytearray()
-    replaced, places = [], []
+def _changes(lowercase: bool, strip_accents: str | None) -> Iterator[tuple[int, str]]:
+    """Yield the code points that folding changes, and to what. It may skip those that vanish."""
+    text = _as_text(_codes_in_use())
     for start in range(_BLOCK, len(text), _BLOCK):
         block = text[start : start + _BLOCK]
-        if fold(block, lowercase, strip_accents) == ("" if strip_accents == "ascii" else block):
-            continue
-        for character in block:
-            if (folded := fold(character, lowercase, strip_accents)) != character:
-                spelled = folded.encode()
-                replaced.append(ord(character))
-                places.append(len(spelled) * _LENGTH_UNIT + len(replacements) * _OFFSET_UNIT)
-                replacements += spelled
-    traits[replaced] |= np.array(places, np.uint32) | _REPLACED
+        if fold(block, lowercase, strip_accents) != ("" if strip_accents == "ascii" else block):
+            for character in block:
+                if (folded := fold(character, lowercase, strip_accents)) != character:
+                    yield ord(character), folded
+
+
+@cache
+def alphabet(
+    lowercase: bool, strip_accents: str | None, words_only: bool
+) -> tuple[NDArray[np.uint32], bytes]:
+    """Return each code point's traits, and the UTF-8 that takes the place of some.
+
+    With `words_only`, a space takes the place of whatever is neither ASCII nor a word character.
+    """
+    codes = _codes_in_use()
+    traits, replacements = np.zeros(_CODE_POINTS, np.uint32), bytearray(b" ")
+    if strip_accents == "ascii":
+        traits[:] = _REPLACED  # by nothing
+    elif words_only:
+        traits[:] = _REPLACED + _LENGTH_UNIT  # by the space
+        traits[codes[_matching(r"\w", codes)]] = 0
+    for code, folded in _changes(lowercase, strip_accents):
+        spelled = (re.sub(r"\W", " ", folded) if words_only else folded).encode()
+        traits[code] = _REPLACED + len(spelled) * _LENGTH_UNIT + len(replacements) * _OFFSET_UNIT
+        replacements += spelled
+    traits[codes] |= _flags()
     traits.flags.writeable = False
-    return traits, bytes(replacements)
+    return traits, bytes(replacements) + bytes(4)

@@ -3,6 +3,7 @@
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,19 +43,19 @@ def as_items(inputs: Any, what: str) -> Iterable[Any]:
     if hasattr(inputs, "to_pylist"):
         inputs = inputs.to_pylist()
     elif hasattr(inputs, "__array__"):
-        inputs = np.asanyarray(inputs).tolist()
+        inputs = (inputs if isinstance(inputs, np.ndarray) else column_array(inputs)).tolist()
     items: Iterable[Any] = inputs
     return items
 
 
 def column_array(column: Any) -> NDArray[Any]:
-    """Return a table's column with NaN for pandas.NA, as scikit-learn sees it."""
+    """Return a table's column with NaN for a missing number, as scikit-learn sees it."""
     if isinstance(column, (list, tuple)):
         return np.fromiter(column, object, len(column))
-    missing = getattr(getattr(column, "dtype", None), "na_value", None)
-    if type(missing).__name__ == "NAType":
+    dtype: Any = getattr(column, "dtype", None)
+    if hasattr(dtype, "na_value") and dtype.kind in "biuf":
         column = column.to_numpy(dtype=object, na_value=np.nan)
-    return np.asarray(column)
+    return np.asarray(getattr(column, "array", column))  # numpy is slow to size up a Series
 
 
 class Frame:
@@ -110,18 +111,19 @@ def _read_table(inputs: Any, width: int) -> Table:
     return _stack_rows(list(as_items(inputs, "rows")), width)
 
 
+def _check_row(row: Any, position: int, width: int) -> None:
+    if isinstance(row, (str, bytes, Mapping)) or not hasattr(row, "__len__") or len(row) != width:
+        raise ValueError(
+            f"inputs[{position}] is {reprlib.repr(row)}, expected a row of {width} values"
+        )
+
+
 def _stack_rows(rows: list[Any], width: int) -> NDArray[Any]:
-    for position, row in enumerate(rows):
-        if (
-            isinstance(row, (str, bytes, Mapping))
-            or not hasattr(row, "__len__")
-            or len(row) != width
-        ):
-            raise ValueError(
-                f"inputs[{position}] is {reprlib.repr(row)}, expected a row of {width} values"
-            )
-    cells = (cell for row in rows for cell in row)
-    return np.fromiter(cells, object, len(rows) * width).reshape(len(rows), width)
+    if not (set(map(type, rows)) <= {list, tuple} and set(map(len, rows)) <= {width}):
+        for position, row in enumerate(rows):
+            _check_row(row, position, width)
+    cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * width)
+    return cells.reshape(len(rows), width)
 
 
 def as_table(inputs: Any, width: int, names: Sequence[str] | None) -> Table:

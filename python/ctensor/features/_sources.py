@@ -5,6 +5,7 @@ import math
 import re
 import reprlib
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Documents(Stage):
         if self._pattern and self._pattern.groups > 1:
             raise ValueError(f"token_pattern={self._pattern.pattern!r} has more than one group")
         stop_words = lexicon(recipe["stop_words"])
-        letters = alphabet(lowercase, strip_accents)
+        letters = alphabet(lowercase, strip_accents, recipe["analyzer"] == "word")
         self._analyzer = (unit, *recipe["ngram_range"], stop_words, lowercase, *letters)
         self._key_map = key_map(recipe)
 
@@ -94,7 +95,7 @@ class Records(Stage):
         self._key_map = key_map(recipe)
 
     def run(self, inputs: Any) -> SparseTensor:
-        is_one = self._takes_dicts and isinstance(inputs, dict)
+        is_one = self._takes_dicts and isinstance(inputs, Mapping)
         records = [inputs] if is_one else as_items(inputs, "records")
         return _ctensor._vectorize_records(records, self._reader, self._key_map, self._output)
 
