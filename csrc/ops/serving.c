@@ -1,0 +1,110 @@
+#include "ops/serving.h"
+
+#include <math.h>
+
+#include "base/interrupt.h"
+#include "formats/convert.h"
+#include "formats/validate.h"
+
+/* Reads where a row that begins at `start` ends. Since each row begins where the last one ended,
+ * no entry is visited twice, whatever happens to the row pointers meanwhile. */
+CT_INLINE ct_status read_row_end(const ct_sparse *a, int64_t row, int64_t start, int64_t *end,
+                                 ct_error *error) {
+    *end = ct_index_once(a->outer, row + 1);
+    if (CT_UNLIKELY(*end < start || *end > a->values.length)) return ct_indices_changed(a, error);
+    return ct_poll_every(row, error);
+}
+
+/* Every entry is written, and the cursor moves only past those that stay: there is no branch on
+ * the table to mispredict. */
+CT_INLINE ct_status remap_entries(ct_sparse *out, const ct_sparse *a, ct_array table,
+                                  ct_dtype from_index, ct_dtype to_index, int64_t item_size,
+                                  ct_error *error) {
+    const void *columns = a->inner.data, *values = a->values.data;
+    void *new_columns = out->inner.data, *new_values = out->values.data;
+    int64_t known = ct_min(table.length, a->shape[1]), cols = out->shape[1], kept = 0;
+    for (int64_t row = 0, p = 0, end; row < a->shape[0]; row++) {
+        CT_TRY(read_row_end(a, row, p, &end, error));
+        for (; p < end; p++) {
+            int64_t column = ct_index_once_as(from_index, columns, p);
+            if (CT_UNLIKELY(!ct_in_range(column, known))) {
+                if (ct_in_range(column, a->shape[1])) continue;
+                return ct_indices_changed(a, error);
+            }
+            int64_t target = ct_index_once_as(CT_I32, table.data, column);
+            ct_set_index_as(to_index, new_columns, kept, target);
+            ct_move_item(new_values, kept, values, p, item_size);
+            kept += ct_in_range(target, cols);
+        }
+        ct_set_index_as(to_index, out->outer.data, row + 1, kept);
+    }
+    return ct_compressed_trim(out, kept, error);
+}
+
+ct_status ct_remap_columns(ct_sparse *out, const ct_sparse *a, ct_array table, int64_t cols,
+                           ct_error *error) {
+    ct_dtype dtype = a->values.dtype;
+    CT_TRY(ct_compressed_new(out, CT_CSR, dtype, a->shape[0], cols, a->values.length, error));
+    out->canonical = false;
+    if (a->inner.dtype == CT_I32 && out->inner.dtype == CT_I32 && ct_item_size(dtype) == 4)
+        return remap_entries(out, a, table, CT_I32, CT_I32, 4, error);
+    return remap_entries(out, a, table, a->inner.dtype, out->inner.dtype, ct_item_size(dtype),
+                         error);
+}
+
+ct_status ct_put_entries(void *dense, const ct_sparse *a, ct_error *error) {
+    int64_t cols = a->shape[1], item_size = ct_item_size(a->values.dtype);
+    ct_array columns = a->inner;
+    const void *values = a->values.data;
+    for (int64_t row = 0, p = 0, end; row < a->shape[0]; row++) {
+        CT_TRY(read_row_end(a, row, p, &end, error));
+        for (; p < end; p++) {
+            int64_t column = ct_index_once(columns, p);
+            if (CT_UNLIKELY(!ct_in_range(column, cols))) return ct_indices_changed(a, error);
+            ct_move_item(dense, row * cols + column, values, p, item_size);
+        }
+    }
+    return CT_OK;
+}
+
+/* What a row is divided by; for CT_ONNX_NORM_L2, the square of that. */
+static float row_measure(const float *values, int64_t count, int64_t cols, ct_onnx_norm norm) {
+    float measure = norm == CT_ONNX_NORM_MAX && count == cols ? -INFINITY : 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (norm == CT_ONNX_NORM_MAX)
+            measure = values[i] > measure ? values[i] : measure;
+        else
+            measure += norm == CT_ONNX_NORM_L1 ? fabsf(values[i]) : values[i] * values[i];
+    }
+    return measure;
+}
+
+static void normalize_row(float *to, const float *from, int64_t count, int64_t cols,
+                          ct_onnx_norm norm) {
+    float measure = row_measure(from, count, cols, norm);
+    if (measure == 0) {
+        memcpy(to, from, (size_t)count * sizeof *to);
+    } else if (norm == CT_ONNX_NORM_L2) {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = copysignf(sqrtf(from[i] * from[i] / measure), from[i]);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = from[i] / measure;
+    }
+}
+
+ct_status ct_onnx_normalize(ct_sparse *out, const ct_sparse *a, ct_onnx_norm norm,
+                            ct_error *error) {
+    CT_SCOPED(ct_sparse) sorted = {0};
+    CT_SCOPED(ct_array) scaled = {0};
+    CT_TRY(ct_sparse_canonical(&sorted, a, CT_CSR, error));
+    CT_TRY(ct_array_new(&scaled, CT_F32, sorted.values.length, error));
+    for (int64_t row = 0, start = 0, end; row < sorted.shape[0]; row++, start = end) {
+        CT_TRY(read_row_end(&sorted, row, start, &end, error));
+        if (end == start) continue;
+        normalize_row(ct_array_item(&scaled, start), ct_array_item(&sorted.values, start),
+                      end - start, sorted.shape[1], norm);
+    }
+    ct_sparse_with_values(out, &sorted, &scaled);
+    return CT_OK;
+}

@@ -1,0 +1,10 @@
+"""Serving stock ONNX models from sparse input, and ONNX's tensor messages."""
+
+from ctensor._extras import require as _require
+
+_require("onnx", "onnx")
+_require("onnxruntime", "onnx")
+
+from ctensor.onnx._session import InferenceSession  # noqa: E402
+
+__all__ = ["InferenceSession"]

@@ -1,0 +1,132 @@
+"""A rewritten graph put in running order: the stages, then ONNX Runtime on what is left."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ctensor import _ctensor
+from ctensor.onnx._graph import class_labels, in_order, nodes_for, operator, reads
+from ctensor.onnx._rewriter import Rewriter
+from ctensor.onnx._source import Source
+from ctensor.onnx._stages import Densifier, Stage
+from onnx import NodeProto, ValueInfoProto, helper
+
+Values = dict[str, Any]
+
+
+class _Part:
+    """An ONNX Runtime session that computes `outputs` from the feeds and the stages' results."""
+
+    def __init__(self, source: Source, r: Rewriter, outputs: Sequence[str]) -> None:
+        nodes = nodes_for(outputs, r.makers)
+        read = dict.fromkeys([*(name for node in nodes for name in reads(node)), *outputs])
+        self.inputs = [name for name in read if name in r.stages or name in r.graph.inputs]
+        declared = [_declare(r, name) for name in self.inputs]
+        self.run = source.start(r.graph.serialize(nodes, declared, outputs, r.arrays)).run
+
+    def compute(self, name: str, operands: Any) -> Any:
+        """Serve as a stage."""
+        operands = operands if len(self.inputs) > 1 else [operands]
+        return self.run([name], dict(zip(self.inputs, operands, strict=True)), None)[0]
+
+
+def _declare(r: Rewriter, name: str) -> ValueInfoProto:
+    if name in r.stage_types:
+        gives = r.stage_types[name]
+        assert gives.dtype is not None
+        number = helper.np_dtype_to_tensor_dtype(gives.dtype)
+        return helper.make_tensor_value_info(name, number, gives.shape)
+    value = ValueInfoProto(name=name, type=r.graph.inputs[name].type)
+    if r.shapes.row_axis(name) == 0 and value.type.tensor_type.shape.dim:
+        value.type.tensor_type.shape.dim[0].Clear()
+    return value
+
+
+def _zipper(r: Rewriter, node: NodeProto | None) -> Callable[[Any], Any] | None:
+    """A stand-in for a final ZipMap, which takes ONNX Runtime longer than all the rest."""
+    if node is None or operator(node) != "ZipMap":
+        return None
+    labels = class_labels(node).tolist()
+    scores = r.shapes[node.input[0]]
+    if scores.dtype != np.float32 or len(scores.shape or ()) != 2 or len(set(labels)) < len(labels):
+        return None
+    return partial(_ctensor._zip_rows, dict.fromkeys(sorted(labels)), tuple(labels))
+
+
+def _past_identities(r: Rewriter, name: str) -> str:
+    while name in r.makers and operator(r.makers[name]) == "Identity":
+        name = r.makers[name].input[0]
+    return name
+
+
+class Program:
+    """Runs one chunk of rows. With `whole`, ONNX Runtime runs the model as it stands."""
+
+    def __init__(self, source: Source, r: Rewriter, *, whole: bool) -> None:
+        # For each output of the model: the value that it is made from, and how.
+        self._recipes: dict[str, tuple[str, Callable[[Any], Any] | None]] = {}
+        for output in r.graph.outputs:
+            name, finish = output if whole else _past_identities(r, output), None
+            if not whole and (finish := _zipper(r, r.makers.get(name))):
+                name = _past_identities(r, r.makers[name].input[0])
+            elif name in r.stages:
+                finish = np.ndarray.copy  # the buffer may be reused, or be another output too
+            self._recipes[output] = name, finish
+        wanted = list(dict.fromkeys(name for name, _ in self._recipes.values()))
+        self._tail_outputs = [name for name in wanted if name not in r.stages]
+        self._tail_inputs: list[str] = []
+        if whole:
+            self._tail_inputs, self._run_tail = list(r.graph.inputs), source.start().run
+        elif self._tail_outputs:
+            tail = _Part(source, r, self._tail_outputs)
+            self._tail_inputs, self._run_tail = tail.inputs, tail.run
+
+        needed = [*self._tail_inputs, *(name for name in wanted if name in r.stages)]
+        stages = _schedule(source, r, needed)
+        self._steps = [(name, s.function, itemgetter(*s.sources)) for name, s in stages.items()]
+        self._buffers = [
+            (name, stage.sources[0], stage.function)
+            for name, stage in stages.items()
+            if isinstance(stage.function, Densifier)
+        ]
+        self.dense_types = [
+            (r.stage_types[name], isinstance(stage.function, Densifier))
+            for name, stage in stages.items()
+            if name in r.stage_types
+        ]
+
+    def run(self, outputs: Sequence[str], values: Values, run_options: Any) -> list[Any]:
+        """Compute `outputs` from the feeds in `values`, which is used as scratch."""
+        for name, function, fetch in self._steps:
+            values[name] = function(fetch(values))
+        if self._tail_outputs:
+            feed = {name: values[name] for name in self._tail_inputs if name in values}
+            fetched = self._tail_outputs
+            if len(outputs) < len(self._recipes):
+                asked = {self._recipes[output][0] for output in outputs}
+                fetched = [name for name in fetched if name in asked]
+            if fetched:
+                values.update(zip(fetched, self._run_tail(fetched, feed, run_options), strict=True))
+        results = []
+        for output in outputs:
+            name, finish = self._recipes[output]
+            results.append(finish(values[name]) if finish else values[name])
+        for name, matrix, densifier in self._buffers:
+            densifier.take_back(values[name], values[matrix])
+        return results
+
+
+def _schedule(source: Source, r: Rewriter, needed: Iterable[str]) -> dict[str, Stage]:
+    """The stages behind `needed`, in order. What a stage reads from nodes gets a session."""
+    stages = dict(r.stages)
+
+    def sources(name: str) -> tuple[str, ...]:
+        if name not in stages and name in r.makers:
+            part = _Part(source, r, [name])
+            stages[name] = Stage(partial(part.compute, name), tuple(part.inputs))
+        return stages[name].sources if name in stages else ()
+
+    return {name: stages[name] for name in in_order(needed, sources) if name in stages}

@@ -1,0 +1,103 @@
+"""Where a model comes from, and ONNX Runtime sessions over it or over parts of it."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from google.protobuf.message import DecodeError
+
+import onnx
+
+Model = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+# A larger file is read again when it is needed again, so that its zeros take no memory meanwhile.
+_KEPT_BYTES = 4 << 20
+
+
+def _fingerprint(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
+
+
+class Source:
+    """A model as it was when it was opened, with the options to run it under.
+
+    The file may be deleted or replaced afterwards. Only overwriting a large one in place loses it.
+    """
+
+    def __init__(self, model: Model, options: Any, providers: Sequence[Any] | None) -> None:
+        if not isinstance(options, onnxruntime.SessionOptions | None):
+            raise TypeError(
+                f"sess_options must be onnxruntime.SessionOptions, not {type(options).__name__}"
+            )
+        self._options, self._providers = options, providers
+        self._path: Path | None = None
+        self._bytes: bytes | None = None
+        self._has_external_data = False
+        self.name = "the model"
+        if isinstance(model, onnx.ModelProto):
+            self._bytes = model.SerializeToString()
+        elif isinstance(model, bytes | bytearray | memoryview):
+            self._bytes = bytes(model)
+        elif isinstance(model, str | os.PathLike):
+            self.name = repr(os.fspath(model))
+            self._path = Path(model).absolute()
+            self._hold(self._path)
+        else:
+            raise TypeError(
+                f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
+            )
+
+    def _hold(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self._fingerprint = _fingerprint(file.fileno())
+            if self._fingerprint[0] <= _KEPT_BYTES:
+                self._bytes = file.read()
+            else:
+                self._descriptor = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._descriptor)
+
+    def _read(self) -> bytes:
+        if self._bytes is not None:
+            return self._bytes
+        # pread, because forked processes share the file's position.
+        content = os.pread(self._descriptor, self._fingerprint[0], 0)
+        if _fingerprint(self._descriptor) != self._fingerprint:
+            raise OSError(f"{self.name} has been overwritten since it was opened: open it again")
+        return content
+
+    def parse(self) -> onnx.ModelProto:
+        """The model, with the weights from its external files."""
+        try:
+            model = onnx.load_model_from_string(self._read())
+        except DecodeError as error:
+            raise ValueError(f"{self.name} is damaged or is not an ONNX model: {error}") from None
+        if not (model.ir_version and model.graph.output and model.opset_import):
+            raise ValueError(
+                f"{self.name} is damaged or is not an ONNX model: "
+                "it lacks a version, a graph with outputs or a list of operator sets"
+            )
+        if self._path is not None:
+            tensors = model.graph.initializer
+            self._has_external_data = any(t.data_location == t.EXTERNAL for t in tensors)
+            try:
+                onnx.load_external_data_for_model(model, str(self._path.parent))
+            except (onnx.checker.ValidationError, OSError, ValueError) as error:
+                raise OSError(f"cannot read the external weights of {self.name}: {error}") from None
+        return model
+
+    def start(self, part: bytes | None = None) -> Any:
+        """An ONNX Runtime session over a serialised `part`, or over the whole, unchanged model."""
+        model = part or (self._path if self._has_external_data else self._read())
+        try:
+            session = onnxruntime.InferenceSession(model, self._options, self._providers)
+        except MemoryError:
+            raise
+        except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
+            raise ValueError(f"ONNX Runtime cannot load {self.name}: {error}") from error
+        # The Python wrapper keeps a copy of the model and repeats checks that cost a tenth of a
+        # one-row call. The object inside it has the same `run`.
+        return getattr(session, "_sess", session)

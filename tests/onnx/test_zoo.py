@@ -1,0 +1,53 @@
+"""Every model of the zoo against plain ONNX Runtime on the same file."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import scipy.sparse as sp
+import xgboost
+
+import ctensor as ct
+from onnx_zoo import ZOO, assert_same, export
+
+WIDTH = 200
+
+
+def counts(rows, seed):
+    """Word counts in which each of four classes has its favourite columns, and some have none."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 4
+    rates = np.where(np.arange(WIDTH) % 4 == y[:, None], 0.3, 0.06)
+    rates[:, 160:] *= seed
+    return sp.csr_matrix(rng.poisson(rates).astype(np.float32)), y
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_gives_what_onnxruntime_gives(name):
+    model = export(name, *counts(120, seed=0))
+    session, plain = ct.onnx.InferenceSession(model), onnxruntime.InferenceSession(model)
+    X = sp.vstack([counts(40, seed=1)[0], sp.csr_matrix((1, WIDTH))], "csr")
+    dense = X.toarray().astype(np.float64 if "float64" in name else np.float32)
+    if "batch of 1" in name:
+        expected = [np.vstack([plain.run(None, {"X": row[None]})[0] for row in dense])]
+    else:
+        expected = plain.run(None, {"X": dense})
+
+    assert "served sparse" in session.explain()
+    assert "Rows are independent" in session.explain() or "batch of 1" in name
+    assert_same(session.run(None, {"X": ct.sparse(X)}), expected)
+    assert_same(session.run(None, {"X": X[3]}), plain.run(None, {"X": dense[3:4]}))
+    assert_same(session.run(None, {"X": X[:0]}), [output[:0] for output in expected])
+
+
+def test_fill_nan_gives_what_xgboost_gives_for_sparse_input():
+    X, y = counts(120, seed=0)
+    model = export("XGBoost regressor", X, y)
+    booster = xgboost.XGBRegressor(n_estimators=10, max_depth=5, n_jobs=1).fit(X, y)
+    X = counts(40, seed=1)[0]
+    X.data[::5] = 0  # to XGBoost a stored zero is a number, not a missing one
+    session = ct.onnx.InferenceSession(model, fill=np.nan)
+
+    np.testing.assert_allclose(session.run(None, {"X": X})[0][:, 0], booster.predict(X), atol=1e-5)
+    assert session.verify({"X": X}) == 0
+    as_zeros = ct.onnx.InferenceSession(model).run(None, {"X": X})[0][:, 0]
+    assert np.abs(as_zeros - booster.predict(X)).max() > 0.1
