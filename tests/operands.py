@@ -8,7 +8,8 @@ import ctensor as ct
 def scrambled(rng, dense, format, index=np.int32):
     """`dense` over borrowed indices, unsorted, with duplicates and stored zeros."""
     places = np.argwhere((dense != 0) | (rng.random(dense.shape) < 0.1))
-    values = dense[tuple(places.T)].reshape(-1)
+    values = dense[tuple(places.T)]
+    values[values == 0] = 0  # not -0.0
     # x + x - x is not always x in floats, so those get a duplicate of zero.
     extra = values if dense.dtype == bool else np.full_like(values, dense.dtype.kind in "iu")
     first = values if dense.dtype == bool else values - extra
@@ -40,9 +41,8 @@ def forms(rng, dense):
     for format, index in zip(formats, widths, strict=False):
         owned = ct.sparse(dense, format)
         yield owned
-        if dense.ndim:
-            yield borrowed(owned, index)[0]
-            yield scrambled(rng, dense, format, index)
+        yield borrowed(owned, index)[0]
+        yield scrambled(rng, dense, format, index)
     if dense.ndim == 2:
         block = [2 if side % 2 == 0 else 1 for side in dense.shape]
         yield ct.sparse(dense).asformat("block_sparse", tuple(block))
@@ -59,6 +59,6 @@ def assert_is(actual, expected, rtol=0):
     np.testing.assert_allclose(rebuilt(actual).toarray(), expected, rtol, rtol, strict=True)
     # A tensor that wrongly believes itself sorted would skip the sort here.
     positions = actual.asformat("coo").indices["coo_indices"]
-    if actual.format != "coo" and actual.ndim:
+    if actual.format != "coo":
         assert np.all(np.diff(np.ravel_multi_index(tuple(positions.T), actual.shape)) > 0)
     assert actual.count_nonzero() == np.count_nonzero(actual.toarray())

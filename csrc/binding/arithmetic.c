@@ -137,7 +137,9 @@ static int same_elements(const ct_sparse *a, const ct_sparse *b) {
 }
 
 static int is_equal(PyObject *self, PyObject *other) {
-    if (ct_py_kind_of(other) == CT_IS_FOREIGN) return 0;
+    ct_py_operand_kind kind = ct_py_kind_of(other);
+    if (kind == CT_IS_FOREIGN || kind == CT_IS_SCALAR) return 0;
+    if (PyArray_Check(other) && !PyArray_NDIM((PyArrayObject *)other)) return 0;
     CT_REF(PyObject) sparse = ct_py_as_sparse(ct_py_state_of(self), other);
     return sparse ? same_elements(ct_py_sparse_of(self), ct_py_sparse_of(sparse)) : -1;
 }

@@ -6,10 +6,7 @@
 #include "ops/reshape.h"
 
 static Py_ssize_t length(PyObject *self) {
-    const ct_sparse *a = ct_py_sparse_of(self);
-    if (a->ndim) return a->shape[0];
-    PyErr_SetString(PyExc_TypeError, "a tensor of rank 0 has no length, and cannot be iterated");
-    return -1;
+    return ct_py_sparse_of(self)->shape[0];
 }
 
 static PyObject *item(PyObject *self, Py_ssize_t i) {
@@ -21,7 +18,6 @@ static PyObject *item(PyObject *self, Py_ssize_t i) {
 /* Converts once to a format in which each step costs only its own row. */
 static PyObject *iterate(PyObject *self) {
     const ct_sparse *a = ct_py_sparse_of(self);
-    if (length(self) < 0) return NULL;
     if (a->format == CT_CSR) return PySeqIter_New(self);
     CT_SCOPED(ct_sparse) sorted = {0};
     ct_format format = a->format == CT_COO ? CT_COO : CT_CSR;

@@ -126,7 +126,7 @@ static PyObject *read_item(PyObject *item) {
         return Py_NewRef(item);
     if (ct_py_is_sparse(item)) {
         const ct_sparse *mask = ct_py_sparse_of(item);
-        if (mask->values.dtype == CT_BOOL && mask->ndim) return Py_NewRef(item);
+        if (mask->values.dtype == CT_BOOL) return Py_NewRef(item);
         return PyErr_Format(PyExc_IndexError, "a sparse index must be a mask of bools, not of %s",
                             ct_dtypes[mask->values.dtype].name);
     }

@@ -74,13 +74,13 @@ static ct_status filter_coo(const filtering *job, int axis, const int64_t *shape
     ct_sparse *out = job->out;
     int64_t count = 0, size = ct_item_size(a->values.dtype);
     for (int64_t p = 0; p < a->values.length; p++) {
-        int64_t index = a->ndim ? ct_index(a->coords[axis], p) : 0;
+        int64_t index = ct_index(a->coords[axis], p);
         count += stays(job->by, job, p, &index);
     }
     CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, shape, count, error));
     for (int64_t p = 0, at = 0; at < count; p++) {
         CT_TRY(ct_poll_every(p, error));
-        int64_t index = a->ndim ? ct_index(a->coords[axis], p) : 0;
+        int64_t index = ct_index(a->coords[axis], p);
         if (!stays(job->by, job, p, &index)) continue;
         for (int other = 0; other < a->ndim; other++)
             ct_set_index(out->coords[other], at,

@@ -22,7 +22,7 @@ ct_status ct_label_indices(ct_array *labels, ct_array *ids, const ct_array *indi
                            ct_error *error) {
     int64_t count = indices->length, distinct = 0;
     CT_SCOPED(ct_id_map) map = {0};
-    CT_TRY(ct_array_new(labels, ct_index_dtype(count), count, error));
+    CT_TRY(ct_array_new(labels, indices->dtype, count, error));
     CT_TRY(ct_array_new(ids, CT_I64, count, error));
     CT_TRY(ct_id_map_new(&map, ids->data, count, bound, count, error));
     int64_t *list = ids->data;

@@ -39,6 +39,7 @@ CT_INLINE int64_t ct_id_label(ct_id_map map, int64_t id) {
 }
 
 /* Numbers the distinct `indices`, which may be borrowed, in order of appearance: afterwards
- * indices[p] is ids[labels[p]]. `ids` is CT_I64. CT_INVALID if one is not below `bound`. */
+ * indices[p] is ids[labels[p]]. `labels` has the dtype of `indices`, and `ids` is CT_I64.
+ * CT_INVALID if an index is not below `bound`. */
 ct_status ct_label_indices(ct_array *labels, ct_array *ids, const ct_array *indices, int64_t bound,
                            ct_error *error);

@@ -96,6 +96,7 @@ static ct_status complete_shape(int64_t *shape, int ndim, const ct_sparse *a, ct
 
 ct_status ct_sparse_reshape(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
                             ct_error *error) {
+    if (!ndim) return ct_fail(error, CT_INVALID, "a sparse tensor needs 1 axis or more, not shape ()");
     int64_t sides[CT_MAX_RANK];
     int sources[CT_MAX_RANK];
     memcpy(sides, shape, (size_t)ndim * sizeof *sides);

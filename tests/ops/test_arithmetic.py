@@ -74,13 +74,13 @@ def test_unary_operators(rng, dtype):
         assert abs(tensor).format == tensor.format
 
 
-@pytest.mark.parametrize("shape", [(6, 8), (0, 3), (9,), (3, 4, 2), ()])
+@pytest.mark.parametrize("shape", [(6, 8), (0, 3), (9,), (3, 4, 2)])
 def test_every_pair_of_forms(rng, shape):
-    x, y = (np.asarray(dense_matrix(rng, shape, density=0.5)) for _ in "xy")
+    x, y = (dense_matrix(rng, shape, density=0.5) for _ in "xy")
     for a in forms(rng, x):
         for b in forms(rng, y):
-            assert_is(a - b, np.asarray(x - y))
-            assert_is(a * b, np.asarray(x * y))
+            assert_is(a - b, x - y)
+            assert_is(a * b, x * y)
         for same in forms(rng, x):
             assert (a - same).nnz == 0
             assert a == same
@@ -202,7 +202,7 @@ def test_equals():
     for same in (dense, dense.tolist(), sp.coo_array(dense), matrix.astype("u8")):
         assert matrix.equals(same) is True
     nudged = ct.sparse((dense - [[0, 0], [0, 1]]).astype("u8"))
-    for other in (nudged, matrix[:1], matrix.reshape(4), dense[::-1], None, "text", 1):
+    for other in (nudged, matrix[:1], matrix.reshape(4), dense[::-1], None, "text", 1, np.array(1)):
         assert matrix.equals(other) is False
     assert matrix == sp.csr_array(dense)
     assert matrix != nudged

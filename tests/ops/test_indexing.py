@@ -33,9 +33,9 @@ def random_key(rng, shape):
     return tuple(key)
 
 
-@pytest.mark.parametrize("shape", [(6, 8), (5, 1), (0, 3), (9,), (4, 5, 6), (3, 4, 2, 4), ()])
+@pytest.mark.parametrize("shape", [(6, 8), (5, 1), (0, 3), (9,), (4, 5, 6), (3, 4, 2, 4)])
 def test_random_keys_follow_numpy(rng, shape):
-    dense = np.asarray(dense_matrix(rng, shape, "int32", 0.5))
+    dense = dense_matrix(rng, shape, "int32", 0.5)
     for tensor in forms(rng, dense):
         for _ in range(150 if dense.size > 1 else 15):
             assert_indexes_like_numpy(tensor, dense, random_key(rng, shape))
@@ -174,11 +174,8 @@ def test_iteration(rng, shape):
             assert_is(row, expected)
 
 
-def test_iteration_of_low_ranks():
+def test_iteration_of_a_vector():
     assert list(ct.sparse(np.array([0, 2, 0]))) == [0, 2, 0]
-    for call in (len, iter):
-        with pytest.raises(TypeError, match="rank 0"):
-            call(ct.sparse(np.array(1.0)))
 
 
 @pytest.mark.parametrize("shape", [(6, 4), (2, 30), (0, 3)])
@@ -204,7 +201,7 @@ def test_reshape(rng, shape):
 
 def test_reshape_at_the_edges():
     assert_is(ct.sparse(np.zeros((0, 4))).reshape(2, -1, 2), np.zeros((2, 0, 2)))
-    assert_is(ct.sparse(np.ones((1, 1))).reshape(()).reshape(1), np.ones(1))
+    assert_is(ct.sparse(np.ones((1, 1))).reshape(1), np.ones(1))
 
 
 def test_reshape_is_not_upset_when_the_owner_sorts_its_arrays():
@@ -225,6 +222,7 @@ def test_reshape_is_not_upset_when_the_owner_sorts_its_arrays():
         (lambda a: a.reshape(-2, -3), ValueError, "negative"),
         (lambda a: a.reshape(6, order="F"), ValueError, "order must be 'C', not 'F'"),
         (lambda a: a.reshape(6.0), TypeError, "integer"),
+        (lambda a: a[:1, :1].reshape(()), ValueError, "1 axis or more"),
         (lambda a: a.reshape(), TypeError, "needs a shape"),
         (lambda a: a.reshape((1,) * 32 + (6,)), ValueError, "the most is 32"),
         (lambda a: a.transpose(0, 0), ValueError, r"each of the 2 axes once, not \(0, 0\)"),

@@ -38,9 +38,9 @@ def test_matrices(rng, dtype):
                 assert_reduces_like_numpy(tensor, matrix, name, axis=axis)
 
 
-@pytest.mark.parametrize("shape", [(7,), (3, 4, 5), (2, 3, 1, 4), (4, 6), (), (2, 2000), (2, 900, 2)])
+@pytest.mark.parametrize("shape", [(7,), (3, 4, 5), (2, 3, 1, 4), (4, 6), (2, 2000), (2, 900, 2)])
 def test_any_rank_and_axes(rng, shape):
-    dense = np.asarray(dense_matrix(rng, shape, "int16", min(0.7, 30 / np.prod(shape))))
+    dense = dense_matrix(rng, shape, "int16", min(0.7, 30 / np.prod(shape)))
     axes = range(len(shape))
     subsets = [s for n in range(len(shape) + 1) for s in itertools.combinations(axes, n)]
     for tensor in forms(rng, dense):
