@@ -1,3 +1,189 @@
-#include "binding/binding.h"
+/* from_rows: a CSR matrix from rows of {column: value}, or of column ids. */
+#include "binding/values.h"
 
-const ct_py_part ct_py_rows_part = {0};
+typedef struct {
+    int64_t column;
+    PyObject *value; /* owned; NULL for an id, which counts 1 */
+} entry;
+
+/* The rows read so far. Values wait as objects, since the last of them may decide the dtype. */
+typedef struct {
+    int64_t n_cols, n_rows, nnz;
+    ct_array entries;  /* bytes that hold `nnz` entries */
+    ct_array row_ends; /* CT_I64 */
+    ct_py_inference seen;
+} row_reader;
+
+static void row_reader_release(row_reader *reader) {
+    const entry *entries = reader->entries.data;
+    for (int64_t i = 0; i < reader->nnz; i++)
+        Py_XDECREF(entries[i].value);
+    ct_array_release(&reader->entries);
+    ct_array_release(&reader->row_ends);
+}
+
+static int reserve(ct_array *array, int64_t length) {
+    if (length <= array->length) return 0;
+    ct_error error;
+    return ct_py_check(ct_array_reserve(array, length, &error), &error);
+}
+
+static ct_py_place place_of(int64_t row, int64_t column) {
+    return ct_py_format_place("rows", column < 0 ? 1 : 2, (int64_t[]){row, column});
+}
+
+static int refuse_column(const row_reader *reader, PyObject *key, int64_t column) {
+    bool one_based = column == reader->n_cols;
+    PyErr_Format(PyExc_ValueError, "%s has column %.40S, but n_cols is %lld%s",
+                 place_of(reader->n_rows, -1).text, key, (long long)reader->n_cols,
+                 one_based ? ": columns count from 0; are these ids 1-based?" : "");
+    return -1;
+}
+
+static int read_column(const row_reader *reader, PyObject *key, int64_t *column) {
+    if (!PyLong_CheckExact(key) && (PyBool_Check(key) || !PyIndex_Check(key))) {
+        PyErr_Format(PyExc_TypeError, "%s has column %.40R, but columns must be integers",
+                     place_of(reader->n_rows, -1).text, key);
+        return -1;
+    }
+    int overflow = 0;
+    *column = PyLong_AsLongLongAndOverflow(key, &overflow);
+    if (ct_in_range(*column, reader->n_cols)) return 0;
+    return PyErr_Occurred() ? -1 : refuse_column(reader, key, *column);
+}
+
+/* Takes over the references to `key` and to `value`, which may be NULL. */
+CT_INLINE int add_entry(row_reader *reader, PyObject *key, PyObject *value) {
+    CT_REF(PyObject) held_key = key;
+    CT_REF(PyObject) held_value = value;
+    int64_t column;
+    if (read_column(reader, held_key, &column) < 0) return -1;
+    if (value && !ct_py_infer(&reader->seen, held_value))
+        return ct_py_wrong_type(place_of(reader->n_rows, column).text, "a number", value);
+    if (reserve(&reader->entries, (reader->nnz + 1) * (int64_t)sizeof(entry)) < 0) return -1;
+    ((entry *)reader->entries.data)[reader->nnz++] = (entry){column, value};
+    held_value = NULL;
+    return reader->nnz % 65536 == 0 ? PyErr_CheckSignals() : 0;
+}
+
+/* A list of pairs, not a dict, since a pandas Series may repeat a label. */
+static int add_mapping(row_reader *reader, PyObject *row) {
+    CT_REF(PyObject) items = PyMapping_Items(row);
+    if (!items) return -1;
+    for (Py_ssize_t i = 0; i < PyList_Size(items); i++) {
+        CT_REF(PyObject) pair = PySequence_GetItem(items, i);
+        CT_REF(PyObject) key = pair ? PySequence_GetItem(pair, 0) : NULL;
+        PyObject *value = key ? PySequence_GetItem(pair, 1) : NULL;
+        if (!value || add_entry(reader, Py_NewRef(key), value) < 0) return -1;
+    }
+    return 0;
+}
+
+static bool is_iterable(PyObject *object) {
+    if (PyUnicode_Check(object) || PyBytes_Check(object)) return false;
+    return PyType_GetSlot(Py_TYPE(object), Py_tp_iter) || PySequence_Check(object);
+}
+
+static int add_ids(row_reader *reader, PyObject *row) {
+    CT_REF(PyObject) ids =
+        PyArray_CheckExact(row) ? PyArray_ToList((PyArrayObject *)row) : Py_NewRef(row);
+    if (!ids) return -1;
+    if (!is_iterable(ids))
+        return ct_py_wrong_type(place_of(reader->n_rows, -1).text,
+                                "a {column: value} mapping or a list of column ids", ids);
+    CT_REF(PyObject) iterator = PyObject_GetIter(ids);
+    for (PyObject *id; iterator && (id = PyIter_Next(iterator));)
+        if (add_entry(reader, id, NULL) < 0) return -1;
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int add_row(row_reader *reader, PyObject *row) {
+#ifndef Py_GIL_DISABLED /* where another thread could change the dict under PyDict_Next */
+    if (PyDict_Check(row)) {
+        PyObject *key, *value;
+        for (Py_ssize_t at = 0; PyDict_Next(row, &at, &key, &value);)
+            if (add_entry(reader, Py_NewRef(key), Py_NewRef(value)) < 0) return -1;
+        return 0;
+    }
+#endif
+    bool is_mapping =
+        !PyList_Check(row) && !PyArray_Check(row) && PyObject_HasAttrString(row, "items");
+    return is_mapping ? add_mapping(reader, row) : add_ids(reader, row);
+}
+
+static int read_rows(row_reader *reader, PyObject *rows) {
+    if (PyDict_Check(rows) || !is_iterable(rows))
+        return ct_py_wrong_type("rows", "a list of rows, such as [{0: 1.5}, {2: 4.0}]", rows);
+    CT_REF(PyObject) iterator = PyObject_GetIter(rows);
+    while (iterator) {
+        CT_REF(PyObject) row = PyIter_Next(iterator);
+        if (!row) break;
+        if (add_row(reader, row) < 0 || reserve(&reader->row_ends, reader->n_rows + 1) < 0)
+            return -1;
+        ((int64_t *)reader->row_ends.data)[reader->n_rows++] = reader->nnz;
+        if (reader->n_rows % 4096 == 0 && PyErr_CheckSignals() < 0) return -1;
+    }
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int fill(ct_sparse *out, const row_reader *reader) {
+    const entry *entries = reader->entries.data;
+    const int64_t *row_ends = reader->row_ends.data;
+    ct_dtype dtype = out->values.dtype;
+    ct_array inner = out->inner;
+    int64_t size = ct_item_size(dtype), one[CT_MAX_ITEM_SIZE / 8];
+    ct_cast(dtype, one, CT_U8, &(uint8_t){1}, 1, 1);
+
+    bool canonical = true;
+    char *values = out->values.data;
+    for (int64_t row = 0, p = 0; row < reader->n_rows; row++) {
+        for (int64_t previous = -1; p < row_ends[row]; previous = entries[p++].column) {
+            entry e = entries[p];
+            ct_set_index(inner, p, e.column);
+            canonical &= e.column > previous;
+            ct_py_fit fit =
+                e.value ? ct_py_store_number(dtype, values + p * size, e.value) : CT_FITS;
+            if (fit != CT_FITS)
+                return ct_py_raise_misfit(fit, place_of(row, e.column).text, e.value, dtype);
+            if (!e.value) ct_move_item(values, p, one, 0, size);
+        }
+        ct_set_index(out->outer, row + 1, p);
+    }
+    out->canonical = canonical;
+    return 0;
+}
+
+static PyObject *from_rows(PyObject *module, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"rows", "n_cols", "dtype", NULL};
+    PyObject *rows;
+    long long n_cols;
+    ct_dtype dtype = CT_DTYPE_COUNT;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OL|$O&:from_rows", keywords, &rows, &n_cols,
+                                     ct_py_dtype_converter, &dtype))
+        return NULL;
+    if (n_cols < 0)
+        return PyErr_Format(PyExc_ValueError, "n_cols must be 0 or more, not %lld", n_cols);
+
+    CT_SCOPED(row_reader) reader = {
+        .n_cols = n_cols, .entries.dtype = CT_U8, .row_ends.dtype = CT_I64};
+    if (read_rows(&reader, rows) < 0) return NULL;
+    if (dtype == CT_DTYPE_COUNT) dtype = ct_py_inferred(reader.seen);
+
+    CT_SCOPED(ct_sparse) out = {0};
+    ct_error error;
+    ct_status status =
+        ct_compressed_new(&out, CT_CSR, dtype, reader.n_rows, n_cols, reader.nnz, &error);
+    if (ct_py_check(status, &error) < 0 || fill(&out, &reader) < 0) return NULL;
+    return ct_py_sparse_wrap(ct_py_module_state(module), &out, NULL);
+}
+
+static PyMethodDef functions[] = {
+    {"from_rows", CT_METHOD(from_rows), CT_KEYWORDS,
+     "from_rows($module, /, rows, n_cols, *, dtype=None)\n--\n\n"
+     "A CSR matrix from an iterable of rows.\n\n"
+     "A row is a {column: value} mapping, or an iterable of column ids, each of which counts 1.\n"
+     "The dtype follows the values as for Tensor, and is float32 where there are only ids."},
+    {0},
+};
+
+const ct_py_part ct_py_rows_part = {.functions = functions};
