@@ -68,8 +68,8 @@ ct_status ct_sparse_slice_lines(ct_sparse *out, const ct_sparse *a, int64_t star
     if (!valid || last > a->inner.length) return ct_indices_changed(a, error);
     out->inner = ct_array_slice(&a->inner, first, last);
     out->values = ct_array_slice(&a->values, first * ct_block_size(a), last * ct_block_size(a));
-    /* Exposed pointers may have been moved, and then the order within lines is not known. */
-    if (!ct_array_is_private(&a->outer)) out->outer.buffer->exposed = true;
+    if (ct_sparse_is_private(out) && !ct_sparse_is_private(a)) /* the pointers may have moved */
+        return ct_sparse_validate(out, error);
     return CT_OK;
 }
 

@@ -12,6 +12,7 @@
 
 #include "formats/sparse.h"
 
+extern int64_t ct_tune[16];
 #define CT_SLICE_LANES 8
 #define CT_PIECE_LIMIT 255
 #define CT_SLICE_ROOM (CT_SLICE_LANES * CT_PIECE_LIMIT)
@@ -35,7 +36,6 @@ typedef struct {
 typedef struct {
     int64_t first_row, rows;
     int64_t slice_count;
-    ct_array storage; /* holds the four arrays below */
     const ct_slice *slices;
     const uint16_t *lane_rows; /* within the band; NULL where the lanes are its rows in order */
     const char *columns, *values;
@@ -44,14 +44,15 @@ typedef struct {
 typedef struct {
     int64_t shape[2], nnz;
     ct_dtype dtype;
-    /* The narrowest of CT_I8, CT_I16, CT_F32 and CT_F64 that holds every value exactly; or CT_BOOL
-     * where all equal `constant` and none is stored. */
+    /* The narrowest of CT_I8, CT_I16, CT_F16, CT_F32 and CT_F64 that holds every value exactly; or
+     * CT_BOOL where all equal `constant` and none is stored. */
     ct_dtype stored;
     int value_size;
     double constant;
     int64_t panel_width; /* 0 without panels */
     int64_t band_count;
-    ct_array bands; /* of ct_band */
+    ct_array bands;   /* of ct_band */
+    ct_array storage; /* what the bands point into */
 } ct_sliced;
 
 typedef struct {
@@ -69,8 +70,7 @@ CT_INLINE int64_t ct_step_bytes(ct_columns_kind kind) {
     return kind == CT_COLUMNS_RUN ? 4 : CT_SLICE_LANES * (kind == CT_COLUMNS_WIDE ? 4 : 2);
 }
 
-CT_INLINE ct_slice_cursor ct_first_slice(const ct_sliced *a, const ct_band *band) {
-    (void)a;
+CT_INLINE ct_slice_cursor ct_first_slice(const ct_band *band) {
     return (ct_slice_cursor){band->slices,    band->slices + band->slice_count,
                              band->lane_rows, band->columns,
                              band->values,    0};

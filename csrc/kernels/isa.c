@@ -3,9 +3,16 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "kernels/vector.h"
+
+alignas(CT_CACHE_LINE) const int64_t ct_lane_ramp[] = {-1, -1, -1, -1, -1, -1, -1, -1,
+                                                       -1, -1, -1, -1, -1, -1, -1, -1};
+__attribute__((visibility("default"))) int64_t ct_tune[16] = {1 << 20, 512, 16384, 32, 1024, 100};
+
 static const ct_isa *const built[] = {
 #if defined(__x86_64__)
-
+    &ct_isa_avx512,
+    &ct_isa_avx2,
 #elif defined(__aarch64__)
     &ct_isa_neon,
 #endif
@@ -40,7 +47,13 @@ ct_status ct_choose_isa(const char *name, ct_error *error) {
     return ct_fail(error, CT_INVALID, "this CPU runs %s, not '%.64s'", known, name);
 }
 
-const ct_kernels *ct_kernels_for(ct_dtype accumulator) {
-    const ct_kernels *kernels = ct_current_isa()->kernels[accumulator];
-    return kernels ? kernels : ct_isa_portable.kernels[accumulator];
+ct_kernels ct_kernels_for(ct_dtype accumulator) {
+    const ct_kernels *own = ct_current_isa()->kernels[accumulator];
+    ct_kernels kernels = *ct_isa_portable.kernels[accumulator];
+    if (own && own->gather) kernels.gather = own->gather;
+    if (own && own->scatter) kernels.scatter = own->scatter;
+    if (own && own->sliced) kernels.sliced = own->sliced;
+    if (own && own->widen) kernels.widen = own->widen;
+    if (own && own->combine) kernels.combine = own->combine;
+    return kernels;
 }

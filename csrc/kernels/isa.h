@@ -6,7 +6,7 @@
 typedef struct {
     const char *name;
     bool (*is_supported)(void);
-    const ct_kernels *kernels[CT_DTYPE_COUNT]; /* by accumulator type; NULL means the portable */
+    const ct_kernels *kernels[CT_DTYPE_COUNT]; /* by accumulator type; NULL slots are portable */
 } ct_isa;
 
 extern const ct_isa ct_isa_portable, ct_isa_avx2, ct_isa_avx512, ct_isa_neon;
@@ -17,4 +17,4 @@ const ct_isa *ct_current_isa(void);
 ct_status ct_choose_isa(const char *name, ct_error *error);
 
 /* The current kernels for an accumulator type. */
-const ct_kernels *ct_kernels_for(ct_dtype accumulator);
+ct_kernels ct_kernels_for(ct_dtype accumulator);

@@ -85,7 +85,7 @@ static ct_status run_kernel(const product_job *job, ct_kernel kernel, const ct_o
     if (needs_widening(job) && count > 0) {
         scratch->dtype = job->io->dtype;
         CT_TRY(ct_array_reserve(scratch, count, error));
-        job->io->kernels->widen(scratch->data, a->values.dtype, entries.values, count);
+        job->io->kernels.widen(scratch->data, a->values.dtype, entries.values, count);
         entries.values = scratch->data;
     }
     return kernel(&entries, dense, first, end) ? CT_OK : ct_indices_changed(a, error);
@@ -107,7 +107,7 @@ static ct_status gather_task(void *context, int64_t task, int worker, ct_error *
         end = strip_end(job, first, last, max_lines, max_entries);
         ct_operands dense;
         CT_TRY(ct_aim_at_rows(&dense, io, first * height, (end - first) * height, &sums, error));
-        CT_TRY(run_kernel(job, io->kernels->gather, &dense, first, end, &values, error));
+        CT_TRY(run_kernel(job, io->kernels.gather, &dense, first, end, &values, error));
         if (!io->dense.y) ct_deliver_rows(io, first * height, (end - first) * height, dense.y);
     }
     return CT_OK;
@@ -147,7 +147,7 @@ static ct_status gather_giant(const product_job *job, int64_t row, int64_t start
     into_sums.dense.y_stride = width;
     CT_TRY(gather_lines(job_for(&cut, &into_sums), 0, parts, error));
     for (int64_t part = 1; part < parts; part++)
-        io->kernels->combine(sums.data, NULL, ct_array_item(&sums, part * width), NULL, width);
+        io->kernels.combine(sums.data, NULL, ct_array_item(&sums, part * width), NULL, width);
     ct_deliver_rows(io, row, 1, sums.data);
     return CT_OK;
 }
@@ -192,7 +192,7 @@ static ct_status scatter_task(void *context, int64_t part, int worker, ct_error 
     CT_SCOPED(ct_array) values = {0};
     for (int64_t first = split_line(job, job->tasks, part), end; first < last; first = end) {
         end = strip_end(job, first, last, INT64_MAX, max_entries);
-        CT_TRY(run_kernel(job, job->io->kernels->scatter, &dense, first, end, &values, error));
+        CT_TRY(run_kernel(job, job->io->kernels.scatter, &dense, first, end, &values, error));
         if (end < last) CT_TRY(ct_poll_interrupt(error));
     }
     return CT_OK;
@@ -218,7 +218,7 @@ static ct_status reduce_task(void *context, int64_t task, int worker, ct_error *
         char *sums = (char *)total.y + row * total.y_stride * size;
         for (int64_t part = 1; part < job->tasks; part++) {
             const char *partial = operands_of_part(job, part).y;
-            io->kernels->combine(sums, NULL, partial + row * width * size, NULL, rows * width);
+            io->kernels.combine(sums, NULL, partial + row * width * size, NULL, rows * width);
         }
         if (!io->dense.y) ct_deliver_rows(io, row, rows, sums);
     }
@@ -318,7 +318,7 @@ static ct_status band_task(void *context, int64_t task, int worker, ct_error *er
     CT_SCOPED(ct_array) sums = {0};
     ct_operands dense;
     CT_TRY(ct_aim_at_rows(&dense, job->io, band->first_row, band->rows, &sums, error));
-    job->io->kernels->sliced(job->a, band, &dense);
+    job->io->kernels.sliced(job->a, band, &dense);
     if (!job->io->dense.y) ct_deliver_rows(job->io, band->first_row, band->rows, dense.y);
     return CT_OK;
 }

@@ -129,7 +129,7 @@ static void deliver_run(const ct_product_io *io, const ct_matrix *sums, const ct
     if (addend->data)
         ct_cast(io->dtype, other, addend->dtype, ct_matrix_item(addend, row, col),
                 addend->col_stride, n);
-    io->kernels->combine(run, product->alpha, addend->data ? other : NULL, product->beta, n);
+    io->kernels.combine(run, product->alpha, addend->data ? other : NULL, product->beta, n);
     if (product->activation != CT_ACTIVATION_NONE) activate((float *)run, n, product->activation);
     bool contiguous = y->col_stride == y_size;
     ct_cast(y->dtype, contiguous ? ct_matrix_item(y, row, col) : other, io->dtype, run, size, n);

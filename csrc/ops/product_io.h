@@ -6,7 +6,7 @@
 
 typedef struct {
     const ct_product *product;
-    const ct_kernels *kernels;
+    ct_kernels kernels;
     ct_dtype dtype;    /* of the accumulator */
     ct_operands dense; /* its y is NULL unless the kernels can write the caller's in place */
     ct_array packed_x;

@@ -1,0 +1,31 @@
+#include "kernels/vector.h"
+
+#if defined(__x86_64__)
+#if defined(CT_EMULATE_AVX512) /* the C tests supply the intrinsics, built on AVX2 */
+#include CT_EMULATE_AVX512
+#define HAS_AVX512 true
+#else
+#include <immintrin.h>
+#define HAS_AVX512 __builtin_cpu_supports("avx512f")
+#endif
+
+static bool is_supported(void) {
+    return HAS_AVX512 && ct_isa_avx2.is_supported();
+}
+
+#if defined(__clang__) && !defined(CT_EMULATE_AVX512)
+#pragma clang attribute push(__attribute__((target("avx512f,avx2,fma,f16c"))), apply_to = function)
+#elif !defined(CT_EMULATE_AVX512)
+#pragma GCC target("avx512f,avx2,fma,f16c")
+#endif
+
+#define NARROWER_ISA ct_isa_avx2
+#include "kernels/vec_avx512.h"
+#include "kernels/vector_types.inc"
+
+#if defined(__clang__) && !defined(CT_EMULATE_AVX512)
+#pragma clang attribute pop
+#endif
+
+const ct_isa ct_isa_avx512 = {"avx512", is_supported, CT_VECTOR_KERNELS};
+#endif

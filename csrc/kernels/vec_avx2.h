@@ -1,0 +1,98 @@
+/* The AVX2 vocabulary. Each vec_<isa>.h gives these for float (_f32) and double (_f64):
+ *
+ *   vec_fma(a, b, c)               a * b + c, rounded once
+ *   vec_swap_pairs(v)              lanes 1, 0, 3, 2, ...
+ *   vec_load_part(from, n), vec_store_part(to, v, n)   the first n lanes; touch no more memory
+ *   vec_sum_each(v)                lane i is the sum of v[i], in the same order for every i
+ *   vec_widen(dtype, from)         items of CT_U8, CT_I8, CT_I16, CT_F16 or CT_F32 */
+#pragma once
+
+#define VEC_BYTES 32
+typedef float vec_f32 __attribute__((vector_size(VEC_BYTES)));
+typedef double vec_f64 __attribute__((vector_size(VEC_BYTES)));
+
+CT_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
+    return _mm256_fmadd_pd(a, b, c);
+}
+
+CT_INLINE vec_f32 vec_swap_pairs_f32(vec_f32 v) {
+    return _mm256_permute_ps(v, 0xb1);
+}
+CT_INLINE vec_f64 vec_swap_pairs_f64(vec_f64 v) {
+    return _mm256_permute_pd(v, 0x5);
+}
+
+CT_INLINE __m256i first_bytes(int64_t n) {
+    return _mm256_loadu_si256((const __m256i *)((const char *)ct_lane_ramp + CT_RAMP_EDGE - n));
+}
+
+CT_INLINE vec_f32 vec_load_part_f32(const float *from, int64_t n) {
+    return _mm256_maskload_ps(from, first_bytes(4 * n));
+}
+
+CT_INLINE vec_f64 vec_load_part_f64(const double *from, int64_t n) {
+    return _mm256_maskload_pd(from, first_bytes(8 * n));
+}
+
+/* In pieces, since AMD's masked store is microcoded. */
+CT_INLINE void vec_store_part_f32(float *to, vec_f32 v, int64_t n) {
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (n & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(v, 1);
+    }
+    if (n & 2) {
+        memcpy(to + (n & 4), &rest, 8);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (n & 1) _mm_store_ss(to + (n & 6), rest);
+}
+
+CT_INLINE void vec_store_part_f64(double *to, vec_f64 v, int64_t n) {
+    vec_store_part_f32((float *)to, (vec_f32)v, 2 * n);
+}
+
+CT_INLINE vec_f32 add_neighbours(vec_f32 a, vec_f32 b) {
+    return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+}
+
+CT_INLINE vec_f32 add_halves(vec_f32 a, vec_f32 b) {
+    return _mm256_blend_ps(a, b, 0xf0) + _mm256_permute2f128_ps(a, b, 0x21);
+}
+
+CT_INLINE vec_f32 vec_sum_each_f32(const vec_f32 *v) {
+    return add_halves(add_neighbours(add_neighbours(v[0], v[1]), add_neighbours(v[2], v[3])),
+                      add_neighbours(add_neighbours(v[4], v[5]), add_neighbours(v[6], v[7])));
+}
+
+CT_INLINE vec_f64 vec_sum_each_f64(const vec_f64 *v) {
+    vec_f64 a = _mm256_unpacklo_pd(v[0], v[1]) + _mm256_unpackhi_pd(v[0], v[1]);
+    vec_f64 b = _mm256_unpacklo_pd(v[2], v[3]) + _mm256_unpackhi_pd(v[2], v[3]);
+    return _mm256_blend_pd(a, b, 0xc) + _mm256_permute2f128_pd(a, b, 0x21);
+}
+
+CT_INLINE __m128i load_bytes(const void *from, size_t n) {
+    int64_t low = 0;
+    if (n == 16) return _mm_loadu_si128(from);
+    memcpy(&low, from, n);
+    return _mm_cvtsi64_si128(low);
+}
+
+CT_INLINE vec_f32 vec_widen_f32(ct_dtype dtype, const void *from) {
+    if (dtype == CT_F32) return _mm256_loadu_ps(from);
+    if (dtype == CT_F16) return _mm256_cvtph_ps(load_bytes(from, 16));
+    return _mm256_cvtepi32_ps(dtype == CT_I16  ? _mm256_cvtepi16_epi32(load_bytes(from, 16))
+                              : dtype == CT_I8 ? _mm256_cvtepi8_epi32(load_bytes(from, 8))
+                                               : _mm256_cvtepu8_epi32(load_bytes(from, 8)));
+}
+
+CT_INLINE vec_f64 vec_widen_f64(ct_dtype dtype, const void *from) {
+    if (dtype == CT_F32) return _mm256_cvtps_pd(_mm_loadu_ps(from));
+    if (dtype == CT_F16) return _mm256_cvtps_pd(_mm_cvtph_ps(load_bytes(from, 8)));
+    return _mm256_cvtepi32_pd(dtype == CT_I16  ? _mm_cvtepi16_epi32(load_bytes(from, 8))
+                              : dtype == CT_I8 ? _mm_cvtepi8_epi32(load_bytes(from, 4))
+                                               : _mm_cvtepu8_epi32(load_bytes(from, 4)));
+}

@@ -1,0 +1,27 @@
+/* What an instruction set's file includes before it switches the compiler's target. */
+#pragma once
+
+#include <math.h>
+#include <stdalign.h>
+
+#include "base/half.h"
+#include "kernels/isa.h"
+
+/* Set bytes, then clear ones: a load across the edge is a mask. */
+#define CT_RAMP_EDGE 128
+extern const int64_t ct_lane_ramp[2 * CT_RAMP_EDGE / 8];
+
+#define CT_UNROLL _Pragma("GCC unroll 16")
+
+/* Calls `body(..., dtype)` with the dtype of an index array as a constant. */
+#define CT_WITH_INDEX(dtype, body, ...)                                                            \
+    ((dtype) == CT_I32   ? body(__VA_ARGS__, CT_I32)                                               \
+     : (dtype) == CT_I64 ? body(__VA_ARGS__, CT_I64)                                               \
+                         : body(__VA_ARGS__, CT_U16))
+
+/* The table that vector_types.inc makes. */
+#define CT_VECTOR_KERNELS                                                                          \
+    {                                                                                              \
+        [CT_F32] = &kernels_f32, [CT_F64] = &kernels_f64, [CT_C64] = &complex_kernels_f32,         \
+        [CT_C128] = &complex_kernels_f64                                                           \
+    }

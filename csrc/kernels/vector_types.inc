@@ -1,0 +1,16 @@
+/* Builds the vector kernels for float and for double, on the vocabulary included before it. */
+
+#define VEC TYPED(vec)
+#define MASK __typeof__((VEC){0} < (VEC){0})
+#define LANES ((int)(VEC_BYTES / sizeof(VAL)))
+#define MUL(a, b) ((a) * (b))
+
+#define VAL float
+#define DTYPE CT_F32
+#define TYPED(name) name##_f32
+#include "kernels/vector.inc"
+
+#define VAL double
+#define DTYPE CT_F64
+#define TYPED(name) name##_f64
+#include "kernels/vector.inc"
