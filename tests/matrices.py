@@ -40,19 +40,22 @@ def with_index_dtype(tensor, index):
     return ct.SparseTensor(tensor.format, tensor.values, indices, tensor.shape)
 
 
+def widen(array):
+    return array.astype(np.result_type(array, np.float64))
+
+
 def assert_product(actual, left, right):
     """Check `actual` against left @ right, within rounding of the sum of absolute products."""
     if actual.dtype.kind not in "fc":
         expected = left.astype(actual.dtype) @ right.astype(actual.dtype)
         np.testing.assert_array_equal(actual, expected, strict=True)
         return
-    left, right = left.astype(np.complex128), right.astype(np.complex128)
-    expected = left @ right
-    if sp.issparse(left):  # abs() would sum the duplicates first
+    if sp.issparse(left):  # entry by entry, since scipy's abs and astype sum duplicates first
         left = sp.coo_array(left)
-        magnitude = sp.coo_array((abs(left.data), left.coords), left.shape) @ abs(right)
+        wide, sizes = (sp.coo_array((f(left.data), left.coords), left.shape) for f in (widen, abs))
     else:
-        magnitude = abs(left) @ abs(right)
+        wide, sizes = widen(left), abs(widen(left))
+    expected, magnitude = wide @ widen(right), sizes @ abs(widen(right))
     assert actual.shape == expected.shape
     assert np.all(abs(actual - expected) <= 16 * np.finfo(actual.dtype).eps * magnitude + 1e-300)
 

@@ -56,10 +56,10 @@ GETTER(values) {
     return ct_py_view(&a->values, 3, a->format == CT_BSR ? blocks : NULL, NULL, true);
 }
 
-/* Borrowed indices stay as writable as they came; the core's own never are. */
+/* Borrowed indices stay as writable as they came; private ones never are. */
 static PyObject *index_view(const ct_array *array, int ndim, const int64_t *shape,
                             const int64_t *strides) {
-    return ct_py_view(array, ndim, shape, strides, array->buffer && array->buffer->lender);
+    return ct_py_view(array, ndim, shape, strides, !ct_array_is_private(array));
 }
 
 static PyObject *coords(PyObject *self, PyObject *Py_UNUSED(ignored)) {

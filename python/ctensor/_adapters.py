@@ -16,6 +16,7 @@ _MODULES = {
     "to_text": "ctensor._display",
     "to_html": "ctensor._display",
     "spy": "ctensor._display",
+    "array_function": "ctensor._numpy_functions",
 }
 
 
