@@ -31,6 +31,8 @@ from sklearn.pipeline import make_pipeline, make_union
 
 # What must be dense to be fitted, or is written densely row by row, is fitted on this many rows.
 FEW_ROWS = 48
+# XGBoost's default method builds a histogram for every column, which takes minutes on 2^18.
+XGBOOST_SETTINGS = {"n_estimators": 10, "max_depth": 5, "tree_method": "exact", "n_jobs": 1}
 
 
 def _from_sklearn(
@@ -55,7 +57,7 @@ def _from_booster(library, kind, X, y):
 
     types = [("X", FloatTensorType([None, X.shape[1]]))]
     if library == "xgboost":
-        booster = getattr(xgboost, f"XGB{kind}")(n_estimators=10, max_depth=5, n_jobs=1).fit(X, y)
+        booster = getattr(xgboost, f"XGB{kind}")(**XGBOOST_SETTINGS).fit(X, y)
         return onnxmltools.convert_xgboost(booster, initial_types=types).SerializeToString()
     settings = {"n_estimators": 10, "min_child_samples": 3, "n_jobs": 1, "verbose": -1}
     booster = getattr(lightgbm, f"LGBM{kind}")(**settings).fit(X, y)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import ctensor as ct
+from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
+from ctensor.features import from_sklearn
 
 TOPICS = {
     "archives": "bz2 gzip lzma shutil tarfile zipfile zipimport",
@@ -57,7 +58,7 @@ def read_docstrings() -> tuple[list[str], NDArray[np.int64]]:
     return texts, np.array([topic_of[text] for text in texts])
 
 
-def _fit(X: ct.SparseTensor, topics: NDArray[np.int64], steps: int = 40) -> NDArray[np.float32]:
+def _fit(X: SparseTensor, topics: NDArray[np.int64], steps: int = 40) -> NDArray[np.float32]:
     """Logistic regression by gradient descent, on nothing but ctensor's products.
 
     Every gradient is `X.T @ something`, so the descent keeps that small something instead.
@@ -73,9 +74,8 @@ def _fit(X: ct.SparseTensor, topics: NDArray[np.int64], steps: int = 40) -> NDAr
     return weights
 
 
-def _as_onnx(weights: NDArray[np.float32]) -> bytes:
+def _as_onnx(onnx: Any, weights: NDArray[np.float32]) -> bytes:
     """An ordinary ONNX model, which declares a dense input and knows nothing of ctensor."""
-    onnx = require("onnx", "demo")
     make, types = onnx.helper, onnx.TensorProto
     graph = make.make_graph(
         [
@@ -103,8 +103,9 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 def main() -> None:
     """Train a small topic model on docstrings, and score it with and without `toarray()`."""
-    onnxruntime = require("onnxruntime", "demo")
+    onnx, onnxruntime = require("onnx", "demo"), require("onnxruntime", "demo")
     text = require("sklearn.feature_extraction.text", "demo")
+    from ctensor.onnx import InferenceSession  # after those, so that errors name the demo's extra
 
     texts, topics = read_docstrings()
     held_out = len(texts) // 5
@@ -112,7 +113,7 @@ def main() -> None:
     print(f"   The task is to tell their topic: {', '.join(TOPICS)}.")
 
     vectorizer = text.HashingVectorizer(n_features=COLUMNS, stop_words="english")
-    X = ct.features.from_sklearn(vectorizer).transform(texts)
+    X = from_sklearn(vectorizer).transform(texts)
     train, test = X[held_out:], X[:held_out]
     print(f"2. Hashed their words into {COLUMNS:,} columns.")
     print(f"   A row stores {X.nnz / len(texts):.0f} of them on average; the others are zero.")
@@ -122,8 +123,8 @@ def main() -> None:
     seconds = time.perf_counter() - start
     print(f"3. Fitted a logistic regression to {train.shape[0]:,} rows in {seconds:.2f} s.")
 
-    model = _as_onnx(weights)
-    session = ct.onnx.InferenceSession(model)
+    model = _as_onnx(onnx, weights)
+    session = InferenceSession(model)
     plain = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     print(f"4. Wrote it as an ordinary ONNX model ({len(model) / 1e6:.1f} MB). ctensor explains:")
     print("".join(f"     {line}\n" for line in session.explain().splitlines()), end="")

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import xgboost
 
 import ctensor as ct
-from onnx_zoo import ZOO, assert_same, export
+from onnx_zoo import XGBOOST_SETTINGS, ZOO, assert_same, export
 
 WIDTH = 200
 
@@ -42,7 +42,7 @@ def test_gives_what_onnxruntime_gives(name):
 def test_fill_nan_gives_what_xgboost_gives_for_sparse_input():
     X, y = counts(120, seed=0)
     model = export("XGBoost regressor", X, y)
-    booster = xgboost.XGBRegressor(n_estimators=10, max_depth=5, n_jobs=1).fit(X, y)
+    booster = xgboost.XGBRegressor(**XGBOOST_SETTINGS).fit(X, y)
     X = counts(40, seed=1)[0]
     X.data[::5] = 0  # to XGBoost a stored zero is a number, not a missing one
     session = ct.onnx.InferenceSession(model, fill=np.nan)

@@ -1,6 +1,5 @@
 """Rules for operators that choose, join or move columns, and for trees, which read only a few."""
 
-
 import numpy as np
 
 from ctensor.onnx import _stages

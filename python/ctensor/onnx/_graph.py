@@ -166,7 +166,8 @@ class Graph:
                 graph.initializer.append(self.tensors[name])
             elif name in self._sparse_tensors:
                 graph.sparse_initializer.append(self._sparse_tensors[name])
-        return model.SerializeToString()
+        serialized: bytes = model.SerializeToString()
+        return serialized
 
 
 _FOLDABLE = frozenset(

@@ -130,7 +130,7 @@ class Rewriter:
         node = helper.make_node(kind, names, outputs or [self.fresh_name()], None, None, domain)
         node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
         self.makers.update(dict.fromkeys(node.output, node))
-        return node.output[0]
+        return str(node.output[0])
 
     def replace_node(self, node: NodeProto, first_input: str, **attributes: Any) -> None:
         """Keep a node, with another input and with some attributes changed."""

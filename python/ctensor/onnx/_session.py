@@ -161,14 +161,13 @@ class InferenceSession:
         return names or self._output_names
 
     def _fit(self, input_feed: Mapping[str, Any]) -> Values:
+        valid = [item.name for item in self._required]
         if not isinstance(input_feed, Mapping):
             raise TypeError(
-                f"input_feed must be a dict with the keys {[item.name for item in self._required]}, "
-                f"not {type(input_feed).__name__}"
+                f"input_feed must be a dict with the keys {valid}, not {type(input_feed).__name__}"
             )
         for name in input_feed:
             if name not in self._inputs:
-                valid = [item.name for item in self._required]
                 raise ValueError(f"the model has no input {name!r}, only {valid}")
         for item in self._required:
             if item.name not in input_feed and not item.arg.type.startswith("optional"):

@@ -23,7 +23,7 @@ class NodeArg:
 
 def _type_text(kind: onnx.TypeProto) -> str:
     def element(number: int) -> str:
-        return TensorProto.DataType.Name(number).lower()
+        return str(TensorProto.DataType.Name(number)).lower()
 
     if kind.HasField("map_type"):
         return f"map({element(kind.map_type.key_type)},{_type_text(kind.map_type.value_type)})"
@@ -36,15 +36,16 @@ def _type_text(kind: onnx.TypeProto) -> str:
     return f"tensor({element(kind.tensor_type.elem_type)})"
 
 
+def _is_fixed(side: Any) -> bool:
+    return bool(side.HasField("dim_value") and side.dim_value >= 0)
+
+
 def declared_shape(value: onnx.ValueInfoProto) -> tuple[int | None, ...] | None:
     """The sides of a tensor, None for each free one; None if not even the rank is declared."""
     tensor = value.type.tensor_type
     if not tensor.HasField("shape"):
         return None
-    return tuple(
-        side.dim_value if side.HasField("dim_value") and side.dim_value >= 0 else None
-        for side in tensor.shape.dim
-    )
+    return tuple(side.dim_value if _is_fixed(side) else None for side in tensor.shape.dim)
 
 
 def declared_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any] | None:
@@ -55,8 +56,13 @@ def declared_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any] | None:
 
 def describe(value: onnx.ValueInfoProto) -> NodeArg:
     """`value` in ONNX Runtime's terms."""
-    sides = zip(declared_shape(value) or (), value.type.tensor_type.shape.dim, strict=True)
-    shape = [(side.dim_param or None) if size is None else size for size, side in sides]
+    kind = (
+        value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
+    )
+    tensor = kind.sparse_tensor_type if kind.HasField("sparse_tensor_type") else kind.tensor_type
+    shape = [
+        side.dim_value if _is_fixed(side) else side.dim_param or None for side in tensor.shape.dim
+    ]
     return NodeArg(value.name, _type_text(value.type), shape)
 
 
@@ -106,10 +112,8 @@ class Input:
             return self._fit_sparse(sparse(feed))
         if self.dtype is None or isinstance(feed, onnxruntime.OrtValue):
             return feed
-        if self.dtype.kind == "O":
-            array = np.asarray(feed, object)  # ONNX Runtime misreads numpy's own string types
-        else:
-            array = self._cast(np.asarray(feed))
+        # ONNX Runtime misreads numpy's own string types, and arrays that are not native.
+        array = np.asarray(feed, object) if self.dtype.kind == "O" else self._cast(np.asarray(feed))
         self._check_shape(array.shape, any_rows=any_rows)
         return array
 

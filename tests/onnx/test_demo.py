@@ -1,0 +1,13 @@
+import re
+
+from ctensor import _demo
+
+
+def test_the_demo_learns_and_both_ways_agree(capsys):
+    _demo.main()
+    text = capsys.readouterr().out
+    dense, sparse = map(float, re.findall(r"([\d.]+)%", text))
+    same, total = re.search(r"agree on (\d+) of (\d+)", text).groups()
+    assert dense == sparse > 70
+    assert same == total
+    assert "served sparse" in text
