@@ -2,6 +2,7 @@
  * which nothing else may write to while they are being read. */
 #include "binding/binding.h"
 
+#include "binding/chunks.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
 #include "text/mtx.h"
@@ -244,16 +245,6 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-/* The hook by which Dask, through numpy, joins the chunks that the readers make. */
-static PyObject *array_function(PyObject *self, PyObject *args) {
-    return ct_py_call_adapter("array_function", self, args, NULL);
-}
-
-static PyMethodDef sparse_methods[] = {
-    {"__array_function__", array_function, METH_VARARGS,
-     "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
-     "Let numpy.concatenate, take and tensordot work without going dense."},
-    {0},
-};
-
-const ct_py_part ct_py_readers_part = {.functions = functions, .sparse_methods = sparse_methods};
+const ct_py_part ct_py_readers_part = {.functions = functions,
+                                       .sparse_methods = ct_py_chunk_methods,
+                                       .sparse_attributes = ct_py_chunk_attributes};

@@ -9,6 +9,10 @@ from typing import BinaryIO
 FilePath = str | os.PathLike[str]
 
 
+class FileError(ValueError):
+    """A file is not what its format says. The message starts with the file's name."""
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` once the block ends without an error.

@@ -1,0 +1,16 @@
+"""Reading and writing files: .npz, .npy, Matrix Market, svmlight and 10x Genomics."""
+
+from ctensor.io._formats import load, save
+from ctensor.io._svmlight import SvmlightData, iter_svmlight, read_svmlight, write_svmlight
+from ctensor.io._tenx import TenxData, read_10x
+
+__all__ = [
+    "SvmlightData",
+    "TenxData",
+    "iter_svmlight",
+    "load",
+    "read_10x",
+    "read_svmlight",
+    "save",
+    "write_svmlight",
+]
