@@ -1,0 +1,168 @@
+"""Making dask arrays of SparseTensors, and running models on them."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import ctensor as ct
+from ctensor._ctensor import SparseTensor
+from ctensor._extras import require
+from ctensor._files import FileError, FilePath
+from ctensor._serving import Model, version_of
+from ctensor.dask._cluster import in_worker
+from ctensor.io import _batches, _layout, _svmlight
+from ctensor.io._formats import format_of, load
+from ctensor.io._text import Text
+
+dask = require("dask", "dask")
+da = require("dask.array", "dask")
+da.register_chunk_type(SparseTensor)
+require("dask.sizeof", "dask").sizeof.register(SparseTensor, lambda tensor: tensor.nbytes)
+
+
+def _empty(width: int, dtype: DTypeLike) -> SparseTensor:
+    return SparseTensor.csr([], [], [0], (0, width), dtype=dtype)
+
+
+def _stacked(name: str, chunks: Sequence[Any], rows: Sequence[int], meta: SparseTensor) -> Any:
+    """Make an array from a task, or a tensor, for each run of rows. `meta` has none."""
+    graph = {(name, number, 0): chunk for number, chunk in enumerate(chunks)}
+    return da.Array(graph, name, (tuple(rows), (meta.shape[1],)), meta=meta)
+
+
+def from_sparse(A: Any, chunk_rows: int) -> Any:
+    """Cut a matrix into a dask array of CSR chunks with `chunk_rows` rows each.
+
+    `A` is anything that `ctensor.sparse` takes. The chunks of a CSR matrix share its memory.
+    """
+    step, A = _layout.whole(chunk_rows, "chunk_rows", least=1), ct.sparse(A)
+    if A.ndim != 2:
+        raise ValueError(f"A must be a matrix, not of shape {A.shape}")
+    A = A.asformat("csr")
+    chunks = [A[start : start + step] for start in range(0, max(1, A.shape[0]), step)]
+    token = dask.base.tokenize(A.shape, A.values, dict(A.indices), step)
+    rows = [chunk.shape[0] for chunk in chunks]
+    return _stacked(f"from-sparse-{token}", chunks, rows, _empty(A.shape[1], A.dtype))
+
+
+def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
+    """Compute `function(item)` for each, on the current scheduler."""
+    return dask.compute(*(dask.delayed(in_worker)(partial(function, item)) for item in items))
+
+
+def _read_matrix(path: str, outline: _batches.Outline, dtype: DTypeLike) -> SparseTensor:
+    matrix = ct.sparse(load(path), "csr", dtype=dtype)
+    if matrix.shape != outline.shape:
+        raise FileError(f"{path}: changed after it was opened")
+    return matrix
+
+
+def _read_text(seen: _layout.Survey, layout: _layout.Layout, dtype: DTypeLike) -> SparseTensor:
+    matrix = _svmlight.read_part(seen.text, layout, dtype)
+    if matrix.shape[0] != seen.rows:
+        raise FileError(f"{seen.text.path}: changed after it was opened")
+    return matrix
+
+
+def _plan_matrices(paths: list[str], dtype: DTypeLike | None) -> tuple[list[Any], list[int], Any]:
+    outlines = _map(_batches.outline, paths)
+    width = outlines[0].shape[1]
+    for path, outline in zip(paths, outlines, strict=True):
+        if outline.shape[1] != width:
+            raise FileError(f"{path}: has {outline.shape[1]} columns, but {paths[0]} has {width}")
+    meta = _empty(width, np.result_type(*{o.dtype for o in outlines}) if dtype is None else dtype)
+    readers = [
+        partial(_read_matrix, *pair, meta.dtype) for pair in zip(paths, outlines, strict=True)
+    ]
+    return readers, [outline.shape[0] for outline in outlines], meta
+
+
+def _plan_texts(
+    texts: list[Text], options: _layout.Options, dtype: DTypeLike | None
+) -> tuple[list[Any], list[int], Any]:
+    surveys = _map(_layout.survey, texts)
+    _svmlight.refuse_table(surveys[0])
+    layout = options.decide(surveys)
+    meta = _empty(layout.width, "float32" if dtype is None else dtype)
+    readers = [partial(_read_text, seen, layout, meta.dtype) for seen in surveys]
+    return readers, [seen.rows for seen in surveys], meta
+
+
+def read(
+    paths: FilePath | Sequence[FilePath],
+    *,
+    n_features: int | None = None,
+    zero_based: bool | None = None,
+    dtype: DTypeLike | None = None,
+    chunk_bytes: int = 64 << 20,
+) -> Any:
+    """Open files as one dask array of CSR chunks, with their rows in the order given.
+
+    The files are either all svmlight, or all .npz, .npy or .mtx. Each is one chunk, except that
+    plain svmlight is cut every `chunk_bytes`. Sizes are found at once, on the current scheduler,
+    whose workers must see the same paths. `n_features` and `zero_based` are for svmlight, and
+    are settled once for all the files as `ctensor.io.read_svmlight` does for one.
+    """
+    names = [os.path.abspath(path) for path in _svmlight.path_list(paths, "paths")]
+    options, step = (
+        _layout.Options(n_features, zero_based),
+        _layout.whole(chunk_bytes, "chunk_bytes", least=1),
+    )
+    versions = [version_of(name) for name in names]
+    matrices = [name for name in names if format_of(name)]
+    if not matrices:
+        texts = [part for name in names for part in Text(name).split(step)]
+        readers, rows, meta = _plan_texts(texts, options, dtype)
+    elif len(matrices) == len(names) and options == _layout.Options():
+        readers, rows, meta = _plan_matrices(names, dtype)
+    else:
+        raise ValueError(
+            f"{matrices[0]} is not svmlight, so it cannot be read with svmlight files, "
+            "n_features or zero_based"
+        )
+    token = dask.base.tokenize(versions, n_features, zero_based, meta.dtype, step)
+    return _stacked(f"read-{token}", [(partial(in_worker, one),) for one in readers], rows, meta)
+
+
+def _predict_chunk(model: Model, chunk: Any) -> tuple[NDArray[Any], ...]:
+    server = model.open()
+    runs = server.run(chunk, server.names)
+    return tuple(
+        np.concatenate([part.values for part in parts]) for parts in zip(*runs, strict=True)
+    )
+
+
+def predict(model: FilePath | bytes, X: Any, *, fill: float = 0) -> list[Any]:
+    """Run a one-input ONNX model on the rows of a dask array; return an array for each output.
+
+    `model` is a path that every worker can open, or the model's bytes. Each worker opens it once,
+    and each task uses one thread. An output with a dict for each row (ZipMap) becomes a matrix
+    with a column for each class. `fill` is that of `ctensor.onnx.InferenceSession`.
+    """
+    if not isinstance(X, da.Array) or X.ndim != 2:
+        raise TypeError(f"X must be a dask array of two dimensions, not {X!r:.80}")
+    sendable = Model.of(model, fill)
+    server = sendable.open()
+    server.check_width(X.shape, "X")
+    X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+    token = dask.base.tokenize(sendable.source, sendable.version, sendable.fill)
+    model_key, results = f"model-{token}", f"predict-{dask.base.tokenize(token, X)}"
+    blocks = range(X.numblocks[0])
+    run = partial(in_worker, _predict_chunk)
+    layer: dict[Any, Any] = {(results, i): (run, model_key, (X.name, i, 0)) for i in blocks}
+    graph = dask.highlevelgraph.HighLevelGraph.from_collections(
+        results, {model_key: sendable, **layer}, [X]
+    )
+    arrays = []
+    for number, (_, meta, _) in enumerate(server.outline(X.shape[1], server.names)):
+        name, zeros = f"output{number}-{results}", (0,) * (meta.ndim - 1)
+        layer = {(name, i, *zeros): (getitem, (results, i), number) for i in blocks}
+        whole = type(graph)({**graph.layers, name: layer}, {**graph.dependencies, name: {results}})
+        chunks = X.chunks[0], *((side,) for side in meta.shape[1:])
+        arrays.append(da.Array(whole, name, chunks, meta=meta))
+    return arrays

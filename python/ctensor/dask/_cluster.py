@@ -1,0 +1,37 @@
+"""Running tasks in workers."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ctensor import _ctensor
+from ctensor._extras import require
+
+_TASKS_PER_THREAD = 3
+
+
+def in_worker(function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function`, on one thread if this is a worker process: Dask runs one task for each."""
+    try:
+        worker = require("distributed", "dask").get_worker()
+    except ValueError:
+        worker = None
+    own_process = worker is not None and not worker.address.startswith("inproc:")
+    if own_process and "CTENSOR_NUM_THREADS" not in os.environ:
+        _ctensor.set_num_threads(1)
+    return function(*args)
+
+
+def map_in_order(
+    client: Any, function: Callable[[Any], Any], items: Iterable[Any]
+) -> Iterator[Any]:
+    """Yield `function(item)` in order, with only a few results at a time waiting on the cluster."""
+    window = _TASKS_PER_THREAD * max(2, sum(client.nthreads().values()))
+    pending: deque[Any] = deque()
+    for number, item in enumerate(items):
+        pending.append(client.submit(in_worker, function, item, pure=False, priority=-number))
+        if len(pending) >= window:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

@@ -1,0 +1,54 @@
+"""What Dask asks of a chunk, asked directly."""
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import ctensor as ct
+
+CUBE = np.random.default_rng(0).integers(-9, 9, (2, 3, 4)).clip(0)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(f"np.concatenate([a, a], axis={axis})" for axis in (0, 1, -1)),
+        "np.concatenate([a[0], CUBE[1]], 1)",
+        "np.concatenate([a[0, 0], a[1, 1]])",
+        "np.hstack([a[0], a[1]])",
+        "np.vstack([a[0], a[1]])",
+        "np.take(a[0], [3, 0], axis=-1)",
+        "np.take(a, [23, 0, 5])",
+        "np.tensordot(a[0], a[1], ([1], 1))",
+        "np.tensordot(a[0], [1, 2, 3, 4], 1)",
+        "np.squeeze(a[:1, None, 1:])",
+        "a[:1, :, :1].squeeze(-1)",
+        "np.transpose(a[0])",
+        "np.sum(a, axis=(0, 2))",
+        "np.array([np.size(a), np.ndim(a), *np.shape(a)])",
+    ],
+)
+def test_numpy_functions_give_numpys_values(expression):
+    result, expected = (eval(expression, globals(), {"a": a}) for a in (ct.sparse(CUBE), CUBE))
+    assert ct.sparse(result).toarray().tolist() == expected.tolist()
+
+
+def test_size_does_not_overflow():
+    assert ct.SparseTensor.coo([1], [[0, 0]], (2**40, 2**40)).size == 2**80
+
+
+def test_refusals():
+    a = ct.sparse(CUBE[0])
+    for axis in 0, 2, -3:
+        with pytest.raises(ValueError, match=rf"length 1 in shape \(3, 4\), not {axis}"):
+            a.squeeze(axis)
+    with pytest.raises(TypeError, match="integer"):
+        a.squeeze("rows")
+    with pytest.raises(TypeError, match="sums over one axis"):
+        np.tensordot(a, a)
+
+
+def test_other_array_types_get_their_turn():
+    joined = np.concatenate([ct.sparse(CUBE[0]), ct.dask.from_sparse(CUBE[1], 2)])
+    assert isinstance(joined, da.Array)
+    assert joined.compute().toarray().tolist() == np.vstack(CUBE).tolist()
