@@ -30,7 +30,7 @@ def _take(a: SparseTensor, indices: Any, axis: int | None = None) -> Any:
 
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = (x if isinstance(x, SparseTensor) else np.asarray(x) for x in (a, b))
-    pair = np.hstack(axes) if np.iterable(axes) else (-1, 0) * axes
+    pair: Any = np.hstack(list(axes)) if np.iterable(axes) else (-1, 0) * axes
     if len(pair) != 2 or max(a.ndim, b.ndim) > 2:
         raise TypeError("tensordot of a SparseTensor sums over one axis of matrices or vectors")
     left = a if normalize_axis_index(pair[0], a.ndim) == a.ndim - 1 else a.T

@@ -14,6 +14,7 @@ from typing import Any
 
 import ctensor as ct
 from ctensor._cli._tables import Csv, Npy
+from ctensor._cluster import map_in_order
 from ctensor._extras import require
 from ctensor._files import FileError
 from ctensor._serving import Model, version_of
@@ -160,8 +161,6 @@ def run(arguments: Namespace) -> None:
         file = stack.enter_context(writing(arguments.output))
         mapper: Mapper = map
         if arguments.scheduler:
-            from ctensor.dask._cluster import map_in_order
-
             client = require("distributed", "dask").Client(
                 arguments.scheduler, set_as_default=False
             )

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import ctensor as ct
+from ctensor._cluster import in_worker
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
 from ctensor._files import FileError, FilePath
 from ctensor._serving import Model, version_of
-from ctensor.dask._cluster import in_worker
 from ctensor.io import _batches, _layout, _svmlight
 from ctensor.io._formats import format_of, load
 from ctensor.io._text import Text

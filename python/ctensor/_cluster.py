@@ -1,4 +1,4 @@
-"""Running tasks in workers."""
+"""Running tasks in Dask's workers. This imports no dask.array, which takes seconds."""
 
 import os
 from collections import deque
