@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
     from ctensor._ctensor import Tensor
 
-# In CSS pixels. The largest picture has 33,600 cells of four bits: 23 KB of base64 at the worst.
-_MOST_HEIGHT, _MOST_WIDTH, _LEAST_SIDE = 240, 560, 96
+# In CSS pixels. The largest picture has 28,800 cells of four bits: 20 KB of base64 at the worst.
+_MOST_HEIGHT, _MOST_WIDTH, _LEAST_SIDE = 240, 480, 96
 _SMALLEST_CELL, _LARGEST_CELL = 2, 20
 
 _ROWS_SHOWN, _COLUMNS_SHOWN = 10, 8

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from ctensor._ctensor import SparseTensor
 
 # One colour, shaded by opacity, that stands out from white and from near black alike.
-INK = (46, 124, 235)
-FAINTEST = 0.3
+INK = (48, 132, 250)
+FAINTEST = 0.35
 
 _SHADES = 15  # with the blank, four bits a cell
 _LEAST_RANGE = 8
@@ -38,6 +38,12 @@ def sides_of(tensor: SparseTensor) -> tuple[int, int]:
     return rows, cols
 
 
+def _step(side: int, most: int) -> int:
+    """The elements in each of about `most` cells, such that the last is no noisy sliver."""
+    steps = (max(1, -(-side // cells)) for cells in range(most, 0, -1))
+    return next(step for step in steps if not 0 < side % step < step / 2)
+
+
 def _cell_sides(side: int, step: int) -> NDArray[np.float64]:
     whole, rest = divmod(side, step)
     return np.array([step] * whole + [rest] * (rest > 0), dtype=np.float64)
@@ -53,17 +59,14 @@ def _shade_range(lowest: float, highest: float) -> tuple[float, float]:
 def make_picture(tensor: SparseTensor, most_rows: int, most_cols: int) -> Picture:
     """Bin `tensor` into no more than the given number of cells along each axis."""
     rows, cols = sides_of(tensor)
-    steps = max(1, -(-rows // most_rows)), max(1, -(-cols // most_cols))
+    steps = _step(rows, most_rows), _step(cols, most_cols)
     counts = tensor._bin(*steps)
     layers = float(min(math.prod(tensor.shape[:-2]), 2**512))
     areas = np.outer(_cell_sides(rows, steps[0]), _cell_sides(cols, steps[1])) * layers
     if not counts.any():
         return Picture(steps, counts, np.zeros(counts.shape), 1 / _LEAST_RANGE, 1)
     density = counts / areas
-    # A sliver of a cell at the edge is easily full, and must not set the scale.
-    highest = counts.max() / areas[0, 0]
-    lowest = min(density[counts > 0].min(), highest)
-    return Picture(steps, counts, density, *_shade_range(lowest, highest))
+    return Picture(steps, counts, density, *_shade_range(density[counts > 0].min(), density.max()))
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:

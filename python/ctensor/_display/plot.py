@@ -12,7 +12,7 @@ from ctensor._extras import require
 if TYPE_CHECKING:
     from ctensor._ctensor import SparseTensor
 
-_MOST_STRETCH = 4  # a longer matrix fills the axes instead of keeping its proportions
+_MOST_STRETCH = 3  # a longer matrix fills the axes instead of keeping its proportions
 _CELL_PIXELS = 2  # or resampling would drop lone entries
 
 
@@ -46,5 +46,6 @@ def spy(tensor: SparseTensor, ax: Any = None) -> Any:
     )
     ax.set(xlim=(-0.5, cols - 0.5), ylim=(rows - 0.5, -0.5))
     ax.xaxis.tick_top()
-    ax.locator_params(integer=True, min_n_ticks=1)
+    ax.locator_params(nbins=4, integer=True, min_n_ticks=1)
+    ax.ticklabel_format(scilimits=(0, 9), useOffset=False)
     return image

@@ -23,12 +23,11 @@ def shorten(text: str) -> str:
 
 
 def value_text(value: Any) -> str:
-    """One element, with no more digits than numpy's print options allow."""
+    """One element, to six significant digits if it has more."""
     if isinstance(value, str | bytes):
         return shorten(repr(value.item() if isinstance(value, np.generic) else value))
-    if isinstance(value, np.inexact):
-        return np.array2string(np.asarray(value))
-    return str(value)
+    exact = str(value).strip("()")
+    return f"{value.item():.6g}" if isinstance(value, np.inexact) and len(exact) > 8 else exact
 
 
 def dtype_text(dtype: np.dtype[Any]) -> str:
