@@ -96,7 +96,8 @@ def _draw_entries(
     entries = draw(st.lists(entry, max_size=most))
     if unique:
         return list(dict(entries).items())
-    if 0 < len(entries) < most and draw(st.booleans()):  # a large grid seldom repeats by chance
+    seldom_repeats = math.prod(grid) > _LONGEST_SIDE**2
+    if seldom_repeats and 0 < len(entries) < most and draw(st.booleans()):
         entries.append((entries[0][0], draw(value)))
     return entries
 
