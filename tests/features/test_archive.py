@@ -100,6 +100,7 @@ def test_another_format(path):
     "settings",
     [
         {"kind": "other"},
+        {"kind": "union", "parts": []},
         {"width": 3},
         {"width": 3, "steps": []},
         {"width": -1},

@@ -137,6 +137,8 @@ def test_the_extension_checks_what_could_lead_it_astray():
         _ctensor._one_hot(np.array([1, 1], np.int32), 2, output)
     with pytest.raises(ValueError, match=r"shape \(1, 5\), expected 4 columns"):
         _ctensor._reweigh(ct.sparse(np.ones((1, 5))), output)
+    with pytest.raises(OverflowError, match="2147483648 bytes is over the limit"):
+        _ctensor._build_lexicon(np.empty(2**31, np.uint8), np.array([1]))
     analyzer = ("characters", 1, 1, None, True, alphabet(True, None, False)[0], b"")
     with pytest.raises(ValueError, match="outside the alphabet"):
         _ctensor._vectorize_documents(["É"], str, analyzer, hashing, output)

@@ -4,7 +4,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,7 @@ class Frame:
         return self._source[name]
 
 
-Table = Frame | SparseTensor | NDArray[Any]
+Table: TypeAlias = Frame | SparseTensor | NDArray[Any]
 
 
 def _count_rows(columns: Mapping[Any, Any]) -> int:

@@ -1,0 +1,175 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import Binarizer, MaxAbsScaler, Normalizer, OneHotEncoder
+
+import ctensor as ct
+from features.matching import assert_matches, assert_same
+
+
+def people(rng, rows):
+    def skewed(values):
+        return [values[i] for i in rng.geometric(0.45, rows).clip(max=len(values)) - 1]
+
+    return pd.DataFrame(
+        {
+            "city": skewed(["Oslo", "Lima", None, "Zürich", "Pune", "Agra"]),
+            "mixed": pd.Series(skewed(["b", None, "a", float("nan"), "c"]), dtype=object),
+            "floor": skewed([3, 1, 2, 2**40, -5]),
+            "score": skewed([0.5, 0.1, 2.0, np.nan]),
+            "member": skewed([True, False]),
+            "grade": pd.Categorical(skewed(["x", "z", "y", None])),
+            "count": pd.array(skewed([1, None, 2]), dtype="Int64"),
+        }
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown categories")
+@pytest.mark.parametrize("handle_unknown", ["ignore", "infrequent_if_exist", "warn"])
+@pytest.mark.parametrize("drop", [None, "first", "if_binary"])
+@pytest.mark.parametrize(
+    "grouping", [{}, {"min_frequency": 4}, {"max_categories": 2}, {"max_categories": 1}], ids=str
+)
+def test_one_hot(rng, handle_unknown, drop, grouping):
+    encoder = OneHotEncoder(handle_unknown=handle_unknown, drop=drop, **grouping)
+    assert_matches(encoder.fit(people(rng, 16)), people(rng, 100))
+
+
+def test_pandas_na_in_text_is_unknown_as_in_scikit_learn():
+    encoder = OneHotEncoder(handle_unknown="ignore").fit(pd.DataFrame({"x": ["a", np.nan]}))
+    assert_matches(encoder, pd.DataFrame({"x": pd.array(["a", None], dtype="string")}))
+
+
+def test_given_categories_and_drops():
+    encoder = OneHotEncoder(categories=[["z", "a", "m"], [1, 2]], drop=["a", 2], dtype=np.uint8)
+    rows = [["m", 1], ["a", 2], ["z", 1.0], ["z", True]]
+    assert_matches(encoder.fit(rows), rows)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", ">f8", "bool", "U3", "S3", "O"])
+def test_arrays_of_categories(rng, dtype):
+    table = np.asfortranarray(rng.integers(0, 4, (30, 3)).astype(dtype))
+    assert_matches(OneHotEncoder(sparse_output=False).fit(table), table[::-2])
+
+
+TABLES = {
+    "reordered, with more": lambda frame: frame[frame.columns[::-1]].assign(other=0),
+    "unnamed": lambda frame: frame.set_axis(range(3), axis=1),
+    "arrow": pa.Table.from_pandas,
+    "arrow batch": pa.RecordBatch.from_pandas,
+    "dict": lambda frame: frame.to_dict("list"),
+    "records": lambda frame: frame.to_records(),
+    "rows": lambda frame: frame.to_numpy().tolist(),
+    "row iterator": lambda frame: frame.itertuples(index=False),
+    "array": lambda frame: frame.to_numpy(),
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_kinds_of_table(rng, table):
+    frame = people(rng, 40).fillna({"city": "none"})[["city", "floor", "score"]]
+    encoder = OneHotEncoder().fit(frame)
+    actual = ct.features.from_sklearn(encoder).transform(TABLES[table](frame))
+    assert_same(actual, encoder.transform(frame))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "error", "message"),
+    [
+        ([["a", 1], ["c", 1]], ValueError, r"row 1 .* category 'c' in column 0, .* \['a', 'b'\]"),
+        (
+            {"x": ["a"], "y": [np.nan]},
+            ValueError,
+            "row 0 has the unknown category nan in column 'y'",
+        ),
+        ([[["a"], 1]], TypeError, "column 0 must hold categories: .*unhashable"),
+        ([["a", 1], ["a"]], ValueError, r"inputs\[1\] is \['a'\], expected a row of 2 values"),
+        (["ab"], ValueError, r"inputs\[0\] is 'ab', expected a row"),
+        ("ab", TypeError, "single string"),
+        (np.zeros((1, 3)), ValueError, r"shape \(1, 3\), expected a table of 2 columns"),
+        (pd.Series(["a", 1]), ValueError, r"shape \(2,\)"),
+        ({"x": ["a"], "Y": [1]}, ValueError, r"no column 'y', only \['Y', 'x'\]"),
+        ({"x": ["a"], "y": [1, 2]}, ValueError, "differ in length: {'x': 1, 'y': 2}"),
+        ({"x": "a", "y": 1}, TypeError, r"inputs\['x'\] is 'a', expected a list"),
+        (pd.DataFrame([["a", 1, 2]], columns=[*"xyy"]), ValueError, "several columns named 'y'"),
+    ],
+)
+def test_bad_tables(inputs, error, message):
+    encoder = OneHotEncoder().fit(pd.DataFrame({"x": ["a", "b"], "y": [1, 2]}))
+    with pytest.raises(error, match=message):
+        ct.features.from_sklearn(encoder).transform(inputs)
+
+
+@pytest.mark.parametrize("handle_unknown", ["ignore", "infrequent_if_exist", "warn"])
+@pytest.mark.parametrize("drop", [None, "first"])
+def test_unknown_categories_warn_when_scikit_learn_does(handle_unknown, drop):
+    encoder = OneHotEncoder(handle_unknown=handle_unknown, drop=drop).fit([["a"], ["b"]])
+    counts = []
+    for transformer in (encoder, ct.features.from_sklearn(encoder)):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            transformer.transform([["c"]])
+        counts.append(len(caught))
+    assert counts[0] == counts[1]
+
+
+NUMERIC = [
+    Normalizer("l1"),
+    Normalizer("l2"),
+    Normalizer("max"),
+    MaxAbsScaler(),
+    Binarizer(),
+    Binarizer(threshold=0.1),
+    TfidfTransformer(),
+    TfidfTransformer(use_idf=False, norm="l1"),
+]
+
+
+@pytest.mark.parametrize("transformer", NUMERIC, ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_numbers(rng, transformer, dtype):
+    numbers = rng.choice([0, 0, 0, 0.1, -4, 2, 3.5], (20, 9)).astype(dtype)
+    numbers[3], numbers[:, 2] = 0, 0
+    transformer.fit(numbers[:5])
+    for kind in (np.asarray, pd.DataFrame, sp.csr_array, sp.csc_matrix, np.ndarray.tolist):
+        featurizer = assert_matches(transformer, kind(numbers))
+    for kind in (ct.sparse, ct.Tensor):
+        assert_same(featurizer.transform(kind(numbers)), transformer.transform(numbers))
+
+
+def test_clipping_and_nan_in_a_scaler():
+    scaler = MaxAbsScaler().fit([[1.0, -2.0]])
+    assert_matches(scaler, [[3.0, np.nan]])
+    scaler.clip = True  # as an attribute, since older releases lack the option
+    actual = ct.features.from_sklearn(scaler).transform([[3.0, np.nan], [0.5, -9.0]])
+    assert_same(actual, np.array([[1, np.nan], [0.5, -1]]))
+
+
+def test_duplicates_add_up_and_stored_zeros_are_absent():
+    matrix = ct.SparseTensor.csr(np.array([1.0, 0.0, 99.5]), [2, 0, 2], [0, 3], (1, 3))
+    tfidf = TfidfTransformer(sublinear_tf=True, use_idf=False, norm=None).fit(np.ones((1, 3)))
+    actual = ct.features.from_sklearn(tfidf).transform(matrix)
+    assert_same(actual, tfidf.transform([[0, 0, 100.5]]))
+    assert matrix.values.tolist() == [1, 0, 99.5]
+
+
+@pytest.mark.parametrize(
+    ("transformer", "inputs", "error", "message"),
+    [
+        (Normalizer(), [[1, 2], [3, np.nan]], ValueError, "row 1 has nan in column 1"),
+        (Binarizer(), [[None, 2]], ValueError, "row 0 has nan in column 0"),
+        (MaxAbsScaler(), [[1, -np.inf]], ValueError, "row 0 has -inf in column 1"),
+        (Normalizer(), [[1, "x"]], TypeError, "inputs must hold real numbers: .*'x'"),
+        (Normalizer(), {"a": [1], "b": np.array(["x"])}, TypeError, "column 'b' must hold real"),
+        (Normalizer(), sp.csr_array([[1j, 0]]), TypeError, "real numbers, not complex128"),
+        (Normalizer(), sp.csr_array((1, 3)), ValueError, "expected a table of 2 columns"),
+    ],
+)
+def test_bad_numbers(transformer, inputs, error, message):
+    with pytest.raises(error, match=message):
+        ct.features.from_sklearn(transformer.fit([[1, 2]])).transform(inputs)
