@@ -33,6 +33,8 @@ def operations(a, b, options):
     rows, columns = rng.integers(0, m, -(-m // 2)), rng.integers(0, n, min(n // 2, a.nnz // 2))
     mask, middle = rng.random(m) < 0.5, m // 2
     per_row, per_column = ((1 + rng.random(shape)).astype(a.dtype) for shape in [(m, 1), n])
+    twin = a.copy()
+    our_twin = adopt(twin, options)
     same = {
         "A[i]": lambda a, b: a[middle],
         "A[i, j]": lambda a, b: a[middle, 7],
@@ -57,7 +59,7 @@ def operations(a, b, options):
     }
     different = {
         "tanh(A)": (lambda a, b: np.tanh(a), lambda a, b: a.tanh()),
-        "A == B": (operator.eq, lambda a, b: (a != b).nnz == 0),
+        "A == copy": (lambda a, b: a == our_twin, lambda a, b: (a != twin).nnz == 0),
         "hstack": (lambda *parts: ct.hstack(parts), lambda *parts: sp.hstack(parts)),
         "vstack": (lambda *parts: ct.vstack(parts), lambda *parts: sp.vstack(parts)),
     }

@@ -32,8 +32,8 @@ static PyObject *raise_to(PyObject *base, PyObject *exponent) {
     return PyNumber_Power(base, exponent, Py_None);
 }
 
-BINARY(add, "+", CT_AT_ZERO_ZERO, PyNumber_Add, PyNumber_InPlaceAdd)
-BINARY(subtract, "-", CT_AT_ZERO_ZERO, PyNumber_Subtract, PyNumber_InPlaceSubtract)
+BINARY(any_add, "+", CT_AT_ZERO_ZERO, PyNumber_Add, PyNumber_InPlaceAdd)
+BINARY(any_subtract, "-", CT_AT_ZERO_ZERO, PyNumber_Subtract, PyNumber_InPlaceSubtract)
 BINARY(multiply, "*", CT_AT_ZERO_PRODUCT, PyNumber_Multiply, PyNumber_InPlaceMultiply)
 BINARY(divide, "/", CT_AT_ZERO_QUOTIENT, PyNumber_TrueDivide, NULL)
 BINARY(floor_divide, "//", CT_AT_ZERO_QUOTIENT, PyNumber_FloorDivide, NULL)
@@ -48,6 +48,23 @@ UNARY(negative, "-", CT_AT_ZERO_ZERO, PyNumber_Negative)
 UNARY(positive, "+", CT_AT_ZERO_ZERO, PyNumber_Positive)
 UNARY(absolute, "abs", CT_AT_ZERO_ZERO, PyNumber_Absolute)
 UNARY(invert, "~", CT_AT_ZERO_QUIET, PyNumber_Invert)
+
+/* Sums of float matrices are common enough to have a single pass of their own. */
+static PyObject *add_or_subtract(PyObject *left, PyObject *right, bool subtracts) {
+    const ct_sparse *a = ct_py_is_sparse(left) ? ct_py_sparse_of(left) : NULL;
+    const ct_sparse *b = ct_py_is_sparse(right) ? ct_py_sparse_of(right) : NULL;
+    if (!a || !b || !ct_has_shape(a, b->ndim, b->shape) || !ct_sparse_can_add(a, b))
+        return (subtracts ? any_subtract : any_add)(left, right);
+    CT_SCOPED(ct_sparse) sum = {0};
+    ct_error error;
+    int64_t work = ct_sparse_work(a) + ct_sparse_work(b);
+    if (CT_RUN(work, ct_sparse_add(&sum, a, b, subtracts, &error), &error) < 0) return NULL;
+    return ct_py_sparse_result(left, &sum);
+}
+
+static PyObject *add(PyObject *left, PyObject *right) { return add_or_subtract(left, right, false); }
+
+static PyObject *subtract(PyObject *left, PyObject *right) { return add_or_subtract(left, right, true); }
 
 static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
     if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;
@@ -124,12 +141,13 @@ static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *args, PyObject
 /* 1 if `a` and `b` hold the same elements, by numpy's comparison of their dtypes. */
 static int same_elements(const ct_sparse *a, const ct_sparse *b) {
     if (!ct_has_shape(a, b->ndim, b->shape)) return 0;
-    CT_SCOPED(ct_sparse) aligned = {0};
-    CT_SCOPED(ct_array) others = {0};
+    CT_SCOPED(ct_array) values = {0}, others = {0};
     ct_error error;
-    int64_t work = ct_sparse_work(a) + ct_sparse_work(b);
-    if (CT_RUN(work, ct_sparse_align(&aligned, &others, a, b, false, &error), &error) < 0) return -1;
-    CT_REF(PyObject) mine = ct_py_view(&aligned.values, 1, NULL, NULL, false);
+    bool same = false;
+    int64_t work = (ct_sparse_work(a) + ct_sparse_work(b)) / 4;
+    if (CT_RUN(work, ct_sparse_match(&same, &values, &others, a, b, &error), &error) < 0) return -1;
+    if (!same) return 0;
+    CT_REF(PyObject) mine = ct_py_view(&values, 1, NULL, NULL, false);
     CT_REF(PyObject) theirs = mine ? ct_py_view(&others, 1, NULL, NULL, false) : NULL;
     CT_REF(PyObject) differs = theirs ? PyObject_RichCompare(mine, theirs, Py_NE) : NULL;
     npy_intp count = differs ? PyArray_CountNonzero((PyArrayObject *)differs) : -1;

@@ -12,9 +12,22 @@ typedef struct {
     int keepdims;
 } request;
 
+/* The usual calls, which the general parser would spend more time on than a small reduction. */
+static bool gives_only_axis(PyObject *args, PyObject *kwargs, PyObject **axis) {
+    Py_ssize_t count = PyTuple_Size(args) + (kwargs ? PyDict_Size(kwargs) : 0), at = 0;
+    PyObject *key, *value;
+    if (count != 1) return count == 0;
+    if (!kwargs || !PyDict_Next(kwargs, &at, &key, &value))
+        value = PyTuple_GetItem(args, 0);
+    else if (!PyUnicode_Check(key) || PyUnicode_CompareWithASCIIString(key, "axis"))
+        return false;
+    *axis = value;
+    return true;
+}
+
 static int parse_request(request *r, PyObject *args, PyObject *kwargs) {
     ct_reduction *how = &r->how;
-    if (!kwargs && !PyTuple_Size(args)) return 1;
+    if (gives_only_axis(args, kwargs, &r->axis)) return 1;
     if (how->kind <= CT_MEAN)
         return PyArg_ParseTupleAndKeywords(
             args, kwargs, how->kind == CT_SUM ? "|OO&Op:sum" : "|OO&Op:mean",

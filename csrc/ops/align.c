@@ -2,25 +2,23 @@
 
 #include "base/interrupt.h"
 #include "formats/validate.h"
+#include "ops/filter.h"
 #include "ops/lines.h"
 #include "ops/scan.h"
+
+typedef enum {
+    UNION,        /* both values, wherever either has an entry */
+    INTERSECTION, /* both values, where both have one */
+    SUM,          /* for floats: their sum, wherever that is not zero */
+} merge_kind;
 
 typedef struct {
     const ct_sparse *a, *b;
     ct_sparse *out;
     ct_array *b_values;
-    bool intersects;
+    merge_kind kind;
+    bool negates_b;
 } merging;
-
-/* to[i] = present ? from[j] : 0, with no branch for the usual sizes. from[j] must exist. */
-CT_INLINE void move_or_clear(void *to, int64_t i, const void *from, int64_t j, int64_t size,
-                             bool present) {
-    uint64_t words[2] = {0}, mask = -(uint64_t)present;
-    ct_move_item(words, 0, from, j, size);
-    words[0] &= mask;
-    words[1] &= mask;
-    ct_move_item(to, i, words, 0, size);
-}
 
 /* One operand of a merge: its entries from `p` to `stop`, and where its values go. */
 typedef struct {
@@ -30,60 +28,125 @@ typedef struct {
     int64_t size, p, stop;
 } operand;
 
+typedef struct {
+    operand x, y;
+    ct_array new_inner;
+    int64_t at;
+    uint64_t sign; /* flips that of y's values in a sum */
+} merger;
+
+typedef struct {
+    uint64_t words[2];
+} item;
+
+/* The next value of `x` if it is `present`, and otherwise zero. Which, is too random to branch on. */
+CT_INLINE item value_if(operand x, bool present) {
+    item value = {{0}};
+    uint32_t word;
+    if (x.size == 4) {
+        memcpy(&word, (const char *)x.values + x.p * 4, 4);
+        value.words[0] = word;
+    } else {
+        ct_move_item(&value, 0, x.values, x.p, x.size);
+    }
+    return (item){{value.words[0] & -(uint64_t)present, value.words[1] & -(uint64_t)present}};
+}
+
+/* Stores the sum of two floats, given as bits, and tells whether it is not zero. */
+CT_INLINE bool store_sum(void *values, int64_t at, int64_t size, uint64_t x, uint64_t y) {
+    if (size == 4) {
+        union { uint32_t bits; float value; } left = {(uint32_t)x}, right = {(uint32_t)y};
+        ((float *)values)[at] = left.value += right.value;
+        return left.bits << 1;
+    }
+    union { uint64_t bits; double value; } left = {x}, right = {y};
+    ((double *)values)[at] = left.value += right.value;
+    return left.bits << 1;
+}
+
+/* Writes an entry, which the next one overwrites if it is not wanted. */
+CT_INLINE void emit(merge_kind kind, merger *m, int64_t index, item x, item y, bool wanted) {
+    ct_set_index(m->new_inner, m->at, index);
+    if (kind == SUM) {
+        m->at += store_sum(m->x.new_values, m->at, m->x.size, x.words[0], y.words[0] ^ m->sign);
+        return;
+    }
+    ct_move_item(m->x.new_values, m->at, &x, 0, m->x.size);
+    ct_move_item(m->y.new_values, m->at, &y, 0, m->y.size);
+    m->at += wanted;
+}
+
+/* Emits the earlier of two entries, whose indices are i and j, and moves past it. */
+CT_INLINE void step(merge_kind kind, merger *m, int64_t i, int64_t j) {
+    bool both = kind == INTERSECTION;
+    emit(kind, m, both ? i : ct_min(i, j), value_if(m->x, both || i <= j),
+         value_if(m->y, both || j <= i), !both || i == j);
+    m->x.p += i <= j;
+    m->y.p += j <= i;
+}
+
+CT_INLINE void merge_line(merge_kind kind, merger *m) {
+    operand *x = &m->x, *y = &m->y;
+    /* Reading one index ahead, wherever there is one, halves the wait between comparisons. */
+    int64_t x_end = ct_min(x->stop, x->inner.length - 1), y_end = ct_min(y->stop, y->inner.length - 1);
+    if (x->p < x_end && y->p < y_end) {
+        int64_t i = ct_index_once(x->inner, x->p), j = ct_index_once(y->inner, y->p);
+        do {
+            int64_t next_i = ct_index_once(x->inner, x->p + 1), next_j = ct_index_once(y->inner, y->p + 1);
+            step(kind, m, i, j);
+            int64_t i_moves = -(int64_t)(i <= j), j_moves = -(int64_t)(j <= i);
+            i ^= (i ^ next_i) & i_moves;
+            j ^= (j ^ next_j) & j_moves;
+        } while (x->p < x_end && y->p < y_end);
+    }
+    while (x->p < x->stop && y->p < y->stop)
+        step(kind, m, ct_index_once(x->inner, x->p), ct_index_once(y->inner, y->p));
+    if (kind == INTERSECTION) return;
+    for (; x->p < x->stop; x->p++)
+        emit(kind, m, ct_index_once(x->inner, x->p), value_if(*x, true), (item){{0}}, true);
+    for (; y->p < y->stop; y->p++)
+        emit(kind, m, ct_index_once(y->inner, y->p), (item){{0}}, value_if(*y, true), true);
+}
+
 CT_INLINE operand operand_of(const ct_sparse *a, const ct_array *to, ct_dtype width, int64_t size) {
-    return (operand){ct_with_width(a->inner, width), a->values.data, to->data,
-                     size ? size : ct_item_size(to->dtype), 0, 0};
+    return (operand){ct_with_width(a->inner, width), a->values.data, to ? to->data : NULL,
+                     size ? size : ct_item_size(a->values.dtype), 0, 0};
 }
 
-/* Copies what is left of `x` once `y` has run out. */
-CT_INLINE int64_t finish(operand x, operand y, ct_array new_inner, int64_t at) {
-    static const uint64_t zero[2];
-    for (; x.p < x.stop; x.p++, at++) {
-        ct_set_index(new_inner, at, ct_index_once(x.inner, x.p));
-        ct_move_item(x.new_values, at, x.values, x.p, x.size);
-        ct_move_item(y.new_values, at, zero, 0, y.size);
-    }
-    return at;
-}
-
-CT_INLINE int64_t merge_line(bool intersects, operand x, operand y, ct_array new_inner, int64_t at) {
-    while (x.p < x.stop && y.p < y.stop) {
-        int64_t i = ct_index_once(x.inner, x.p), j = ct_index_once(y.inner, y.p);
-        ct_set_index(new_inner, at, intersects ? i : ct_min(i, j));
-        move_or_clear(x.new_values, at, x.values, x.p, x.size, intersects || i <= j);
-        move_or_clear(y.new_values, at, y.values, y.p, y.size, intersects || j <= i);
-        at += !intersects || i == j;
-        x.p += i <= j;
-        y.p += j <= i;
-    }
-    return intersects ? at : finish(y, x, new_inner, finish(x, y, new_inner, at));
-}
-
-CT_INLINE int64_t merge_lines_as(ct_dtype width, int64_t size, const merging *job, int64_t first,
-                                 int64_t last, int64_t at) {
-    operand x = operand_of(job->a, &job->out->values, width, size);
-    operand y = operand_of(job->b, job->b_values, width, size);
-    ct_array new_inner = ct_with_width(job->out->inner, width);
-    x.stop = ct_index(job->a->outer, first);
-    y.stop = ct_index(job->b->outer, first);
+CT_INLINE int64_t merge_lines_as(ct_dtype width, int64_t size, merge_kind kind, const merging *job,
+                                 int64_t first, int64_t last, int64_t at) {
+    merger m = {operand_of(job->a, &job->out->values, width, size),
+                operand_of(job->b, job->b_values, width, size), ct_with_width(job->out->inner, width),
+                at, (uint64_t)job->negates_b << (size == 4 ? 31 : 63)};
+    ct_array a_outer = ct_with_width(job->a->outer, width), b_outer = ct_with_width(job->b->outer, width);
+    ct_array new_outer = ct_with_width(job->out->outer, width);
     for (int64_t line = first; line < last; line++) {
-        x.p = x.stop;
-        y.p = y.stop;
-        x.stop = ct_index(job->a->outer, line + 1);
-        y.stop = ct_index(job->b->outer, line + 1);
-        at = job->intersects ? merge_line(true, x, y, new_inner, at)
-                             : merge_line(false, x, y, new_inner, at);
-        ct_set_index(ct_with_width(job->out->outer, width), line + 1, at);
+        m.x.p = ct_index(a_outer, line);
+        m.y.p = ct_index(b_outer, line);
+        m.x.stop = ct_index(a_outer, line + 1);
+        m.y.stop = ct_index(b_outer, line + 1);
+        merge_line(kind, &m);
+        ct_set_index(new_outer, line + 1, m.at);
     }
-    return at;
+    return m.at;
+}
+
+static bool is_narrow(const ct_sparse *a) {
+    return a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
 }
 
 static int64_t merge_lines(const void *context, int64_t first, int64_t last, int64_t at) {
     const merging *job = context;
     int size = ct_item_size(job->a->values.dtype);
-    bool usual = job->a->inner.dtype == CT_I32 && job->b->inner.dtype == CT_I32 &&
-                 job->out->inner.dtype == CT_I32 && ct_item_size(job->b->values.dtype) == size;
-    return CT_SPECIALISE(usual, size, merge_lines_as, job, first, last, at);
+    bool usual = is_narrow(job->a) && is_narrow(job->b) && is_narrow(job->out) &&
+                 ct_item_size(job->b->values.dtype) == size;
+    if (job->kind == UNION) return CT_SPECIALISE(usual, size, merge_lines_as, UNION, job, first, last, at);
+    if (job->kind == INTERSECTION)
+        return CT_SPECIALISE(usual, size, merge_lines_as, INTERSECTION, job, first, last, at);
+    if (!usual && size == 4) return merge_lines_as(CT_ANY_WIDTH, 4, SUM, job, first, last, at);
+    if (!usual) return merge_lines_as(CT_ANY_WIDTH, 8, SUM, job, first, last, at);
+    if (size == 4) return merge_lines_as(CT_I32, 4, SUM, job, first, last, at);
+    return merge_lines_as(CT_I32, 8, SUM, job, first, last, at);
 }
 
 static ct_status merge_compressed(const merging *job, int64_t room, ct_error *error) {
@@ -112,15 +175,15 @@ static ct_status merge_coordinates(const merging *job, int64_t room, ct_error *e
     CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, a->shape, room, error));
     int64_t a_size = ct_item_size(a->values.dtype), b_size = ct_item_size(b->values.dtype), at = 0;
     static const uint64_t zero[2];
-    for (int64_t p = 0, q = 0, step = 0; p + q < room; step++) {
-        CT_TRY(ct_poll_every(step, error));
+    for (int64_t p = 0, q = 0, turn = 0; p + q < room; turn++) {
+ CT_TRY(ct_poll_every(turn, error));
         int order = compare_entries(a, p, b, q);
         bool in_a = order <= 0, in_b = order >= 0;
         for (int axis = 0; axis < a->ndim; axis++)
             ct_set_index(out->coords[axis], at, ct_index((in_a ? a : b)->coords[axis], in_a ? p : q));
         ct_move_item(out->values.data, at, in_a ? a->values.data : zero, in_a ? p : 0, a_size);
         ct_move_item(job->b_values->data, at, in_b ? b->values.data : zero, in_b ? q : 0, b_size);
-        at += !job->intersects || order == 0;
+        at += job->kind == UNION || order == 0;
         p += in_a;
         q += in_b;
     }
@@ -144,13 +207,17 @@ static bool same_structure(const ct_sparse *a, const ct_sparse *b) {
     return same;
 }
 
+static ct_status guard_both(ct_sparse *x, ct_sparse *y, const ct_sparse *a, const ct_sparse *b,
+                            ct_error *error) {
+    ct_format format = ct_working_format(a->format == CT_COO ? b : a);
+    CT_TRY(ct_sparse_guard(x, a, format, true, error));
+    return ct_sparse_guard(y, b, format, true, error);
+}
+
 ct_status ct_sparse_align(ct_sparse *out, ct_array *b_values, const ct_sparse *a,
                           const ct_sparse *b, bool for_product, ct_error *error) {
-    ct_format format = ct_working_format(a->format == CT_COO ? b : a);
-    CT_SCOPED(ct_sparse) x = {0};
-    CT_SCOPED(ct_sparse) y = {0};
-    CT_TRY(ct_sparse_guard(&x, a, format, true, error));
-    CT_TRY(ct_sparse_guard(&y, b, format, true, error));
+    CT_SCOPED(ct_sparse) x = {0}, y = {0};
+    CT_TRY(guard_both(&x, &y, a, b, error));
     if (same_structure(&x, &y)) {
         *b_values = ct_array_share(&y.values);
         return ct_sparse_secure(out, &x, error);
@@ -158,6 +225,39 @@ ct_status ct_sparse_align(ct_sparse *out, ct_array *b_values, const ct_sparse *a
     int64_t room = x.values.length + y.values.length;
     CT_TRY(ct_array_new(b_values, y.values.dtype, room, error));
     bool intersects = for_product && ct_all_finite(&x.values) && ct_all_finite(&y.values);
-    merging job = {&x, &y, out, b_values, intersects};
-    return (format == CT_COO ? merge_coordinates : merge_compressed)(&job, room, error);
+    merging job = {&x, &y, out, b_values, intersects ? INTERSECTION : UNION, false};
+    return (x.format == CT_COO ? merge_coordinates : merge_compressed)(&job, room, error);
+}
+
+bool ct_sparse_can_add(const ct_sparse *a, const ct_sparse *b) {
+    ct_dtype dtype = a->values.dtype;
+    if (dtype != b->values.dtype || (dtype != CT_F32 && dtype != CT_F64)) return false;
+    if (a->format == CT_COO && b->format == CT_COO) return false;
+    return a->format != b->format || !same_structure(a, b);
+}
+
+ct_status ct_sparse_add(ct_sparse *out, const ct_sparse *a, const ct_sparse *b, bool subtract,
+                        ct_error *error) {
+    CT_SCOPED(ct_sparse) x = {0}, y = {0};
+    CT_TRY(guard_both(&x, &y, a, b, error));
+    merging job = {&x, &y, out, NULL, SUM, subtract};
+    return merge_compressed(&job, x.values.length + y.values.length, error);
+}
+
+ct_status ct_sparse_match(bool *same, ct_array *a_values, ct_array *b_values, const ct_sparse *a,
+                          const ct_sparse *b, ct_error *error) {
+    CT_SCOPED(ct_sparse) x = {0}, y = {0}, x_nonzero = {0}, y_nonzero = {0};
+    CT_TRY(guard_both(&x, &y, a, b, error));
+    const ct_sparse *left = &x, *right = &y;
+    *same = same_structure(left, right);
+    if (!*same) {
+        CT_TRY(ct_sparse_drop_zeros(&x_nonzero, left, error));
+        CT_TRY(ct_sparse_drop_zeros(&y_nonzero, right, error));
+        left = &x_nonzero;
+        right = &y_nonzero;
+        *same = same_structure(left, right);
+    }
+    *a_values = ct_array_share(&left->values);
+    *b_values = ct_array_share(&right->values);
+    return CT_OK;
 }

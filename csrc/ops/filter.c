@@ -28,9 +28,12 @@ CT_INLINE bool stays(criterion by, const filtering *job, int64_t p, int64_t *ind
     return ct_in_range(*index, job->how.count);
 }
 
-/* Every entry is written, and the next one overwrites it unless it stays: no branch to miss. */
+enum { BLOCK = 1024 };
+
+/* Every entry is written, and the next one overwrites it unless it stays. Lines are cut afterwards,
+ * from a note of where each entry went. So neither step has a branch to mispredict. */
 CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, filtering job,
-                                  int64_t first, int64_t last, int64_t at) {
+                                  int64_t line, int64_t last, int64_t at) {
     ct_array outer = job.a->outer, inner = ct_with_width(job.a->inner, width);
     ct_array new_outer = ct_with_width(job.out->outer, width);
     ct_array new_inner = ct_with_width(job.out->inner, width);
@@ -39,15 +42,20 @@ CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, fi
     if (!size) size = ct_item_size(job.a->values.dtype);
     if (by == BY_TABLE) job.map.shift = 0;
     job.map.slots = ct_with_width(job.map.slots, width);
-    for (int64_t line = first, p = ct_index(outer, first); line < last; line++) {
-        for (int64_t stop = ct_index(outer, line + 1); p < stop; p++) {
+    int64_t went_to[BLOCK + 1], end = ct_index(outer, last);
+    for (int64_t start = ct_index(outer, line); line < last; start += BLOCK) {
+        int64_t stop = ct_min(start + BLOCK, end);
+        for (int64_t p = start; p < stop; p++) {
             int64_t index = ct_index_once(inner, p);
             bool kept = stays(by, &job, p, &index);
             ct_set_index(new_inner, at, index);
             ct_move_item(new_values, at, values, p, size);
+            went_to[p - start] = at;
             at += kept;
         }
-        ct_set_index(new_outer, line + 1, at);
+        went_to[stop - start] = at;
+        for (int64_t next; line < last && (next = ct_index(outer, line + 1)) <= stop; line++)
+            ct_set_index(new_outer, line + 1, went_to[next - start]);
     }
     return at;
 }
@@ -58,7 +66,8 @@ CT_INLINE int64_t filter_lines_as(ct_dtype width, int64_t size, const filtering 
     case BY_FLAG: return filter_lines_by(BY_FLAG, width, size, *job, first, last, at);
     case BY_RANGE: return filter_lines_by(BY_RANGE, width, size, *job, first, last, at);
     case BY_TABLE: return filter_lines_by(BY_TABLE, width, size, *job, first, last, at);
-    default: return filter_lines_by(job->by, width, size, *job, first, last, at);
+    case BY_HASH: return filter_lines_by(BY_HASH, width, size, *job, first, last, at);
+    default: return filter_lines_by(BY_STEP, width, size, *job, first, last, at);
     }
 }
 
@@ -72,13 +81,13 @@ static int64_t filter_lines(const void *context, int64_t first, int64_t last, in
 static ct_status filter_coo(const filtering *job, int axis, const int64_t *shape, ct_error *error) {
     const ct_sparse *a = job->a;
     ct_sparse *out = job->out;
-    int64_t count = 0, size = ct_item_size(a->values.dtype);
-    for (int64_t p = 0; p < a->values.length; p++) {
+    int64_t nnz = a->values.length, count = 0, at = 0, size = ct_item_size(a->values.dtype);
+    for (int64_t p = 0; p < nnz; p++) {
         int64_t index = ct_index(a->coords[axis], p);
         count += stays(job->by, job, p, &index);
     }
     CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, shape, count, error));
-    for (int64_t p = 0, at = 0; at < count; p++) {
+    for (int64_t p = 0; p < nnz && at < count; p++) {
         CT_TRY(ct_poll_every(p, error));
         int64_t index = ct_index(a->coords[axis], p);
         if (!stays(job->by, job, p, &index)) continue;
@@ -87,6 +96,7 @@ static ct_status filter_coo(const filtering *job, int axis, const int64_t *shape
                          other == axis ? index : ct_index(a->coords[other], p));
         ct_move_item(out->values.data, at++, a->values.data, p, size);
     }
+    ct_coo_shorten(out, at); /* flags that are borrowed values may have changed since the count */
     return CT_OK;
 }
 
@@ -129,6 +139,7 @@ ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *err
         ct_sparse_share(out, a);
         return CT_OK;
     }
+    if (ct_item_size(values->dtype) == 1) return ct_sparse_filter(out, a, values->data, error);
     CT_SCOPED(ct_array) flags = {0};
     CT_TRY(ct_array_new(&flags, CT_U8, values->length, error));
     const ct_dtype_info *type = &ct_dtypes[values->dtype];

@@ -16,7 +16,7 @@ typedef struct {
 ct_status ct_sparse_relabel(ct_sparse *out, const ct_sparse *a, int axis, const ct_relabelling *how,
                             ct_error *error);
 
-/* The entries of `a` whose flag is 1 and not 0. */
+/* The entries of `a` whose flag is not zero. */
 ct_status ct_sparse_filter(ct_sparse *out, const ct_sparse *a, const uint8_t *flags,
                            ct_error *error);
 

@@ -50,13 +50,16 @@ ct_status ct_groups_in_blocks(ct_groups *out, const ct_groups *one, ct_error *er
 }
 
 ct_status ct_group_sizes(ct_array *out, const ct_groups *groups, ct_error *error) {
-    CT_TRY(ct_array_zeros(out, CT_I64, groups->count, error));
-    int64_t *sizes = out->data, count = groups->count, nnz = groups->nnz;
+    int64_t count = groups->count, nnz = groups->nnz;
+    bool scattered = groups->layout == CT_SCATTERED;
+    CT_TRY((scattered ? ct_array_zeros : ct_array_new)(out, CT_I64, count, error));
+    int64_t *sizes = out->data;
     ct_array outer = groups->outer, ids = groups->ids;
     if (groups->layout == CT_ONE_GROUP) sizes[0] = nnz;
-    for (int64_t g = 0; groups->layout == CT_IN_RUNS && g < count; g++)
-        sizes[g] = ct_index(outer, g + 1) - ct_index(outer, g);
-    for (int64_t p = 0; groups->layout == CT_SCATTERED && p < nnz; p++) {
+    if (groups->layout == CT_IN_RUNS)
+        for (int64_t g = 0; g < count; g++)
+            sizes[g] = ct_index(outer, g + 1) - ct_index(outer, g);
+    for (int64_t p = 0; scattered && p < nnz; p++) {
         int64_t g = ct_index_once(ids, p);
         if (!ct_in_range(g, count)) return ct_indices_changed(groups->source, error);
         sizes[g]++;

@@ -45,11 +45,15 @@ CT_INLINE bool search_lines(ct_dtype width, int64_t size, const search *shared, 
                 if (ct_index_once(inner, p) == index) add_entry(shared, i, p);
             continue;
         }
-        if (stop - p > SHORT_LINE) p = ct_lower_bound(inner, 1, p, stop, index);
-        while (p < stop && ct_index_once(inner, p) < index)
-            p++;
-        if (p < stop && ct_index_once(inner, p) == index)
-            ct_move_item(job.to, i, a->values.data, p, size);
+        if (stop - p > SHORT_LINE) {
+            if (ct_index_once(inner, p) < index) p = ct_lower_bound(inner, 1, p, stop - 1, index);
+            stop = p + 1;
+        }
+        uint64_t match = 0; /* its position plus one */
+        for (; p < stop; p++)
+            match |= -(uint64_t)(ct_index_once(inner, p) == index) & (uint64_t)(p + 1);
+        if (ct_in_range((int64_t)match - 1, stop))
+            ct_move_item(job.to, i, a->values.data, (int64_t)match - 1, size);
     }
     return true;
 }

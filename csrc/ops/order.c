@@ -1,6 +1,9 @@
 #include "ops/order.h"
 
 #include <math.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "formats/convert.h"
 #include "formats/validate.h"
@@ -33,14 +36,14 @@ struct ordering {
 #define LESS(a, b) ((a) < (b))
 
 #define VAL float
-#define MASK int32_t
+#define SSE(name) _mm_##name##_ps
 #define TYPED(name) name##_f32
 #define LOWEST (-INFINITY)
 #define HIGHEST INFINITY
 #include "ops/order.inc"
 
 #define VAL double
-#define MASK int64_t
+#define SSE(name) _mm_##name##_pd
 #define TYPED(name) name##_f64
 #define LOWEST (-(double)INFINITY)
 #define HIGHEST ((double)INFINITY)

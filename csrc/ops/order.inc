@@ -1,5 +1,5 @@
 /* Comparing values of type VAL. Included once for each type, with TYPED(name), LESS(a, b) and the
- * ends of its range, LOWEST and HIGHEST, defined. */
+ * ends of its range, LOWEST and HIGHEST, defined; and for floats SSE(name), which names an intrinsic. */
 
 CT_INLINE bool TYPED(is_nan)(VAL x) {
     VAL same = x;
@@ -20,22 +20,27 @@ CT_INLINE VAL TYPED(better)(bool largest, VAL x, VAL best) {
 CT_INLINE VAL TYPED(extreme_of_run)(bool largest, const VAL *values, int64_t count, VAL best) {
     bool has_nan = false;
     int64_t p = 0;
-#ifdef MASK
-    enum { WIDTH = 16 / sizeof(VAL), STEP = 4 * WIDTH };
+#if defined(SSE) && defined(__SSE2__)
+    /* Compilers will not vectorise this for themselves, since the order matters to NaN. */
+    enum { WIDTH = 16 / sizeof(VAL), VECTORS = 4, STEP = VECTORS * WIDTH };
     if (count >= STEP) {
-        VAL lanes[STEP];
-        MASK unordered[STEP / 2] = {0};
-        memcpy(lanes, values, sizeof lanes);
-        for (; p + STEP <= count; p += STEP) {
-            for (int lane = 0; lane < STEP; lane++)
-                lanes[lane] = TYPED(better)(largest, values[p + lane], lanes[lane]);
-            for (int lane = 0; lane < STEP / 2; lane++)
-                unordered[lane] |= -(MASK)isunordered(values[p + lane], values[p + lane + STEP / 2]);
+        __auto_type unordered = SSE(setzero)();
+        __typeof__(unordered) lanes[VECTORS], x[VECTORS];
+        for (int v = 0; v < VECTORS; v++)
+            lanes[v] = SSE(set1)(best);
+        for (; p < count; p += STEP) {
+            const VAL *block = values + ct_min(p, count - STEP); /* the last overlaps */
+            for (int64_t v = 0; v < VECTORS; v++) {
+                x[v] = SSE(loadu)(block + v * WIDTH);
+                lanes[v] = largest ? SSE(max)(lanes[v], x[v]) : SSE(min)(lanes[v], x[v]);
+            }
+            unordered = SSE(or)(unordered, SSE(or)(SSE(cmpunord)(x[0], x[1]), SSE(cmpunord)(x[2], x[3])));
         }
-        for (int lane = 0; lane < STEP; lane++) {
-            best = TYPED(better)(largest, lanes[lane], best);
-            has_nan |= unordered[lane / 2] != 0;
-        }
+        has_nan = SSE(movemask)(unordered);
+        for (int v = 1; v < VECTORS; v++)
+            lanes[0] = largest ? SSE(max)(lanes[0], lanes[v]) : SSE(min)(lanes[0], lanes[v]);
+        for (int lane = 0; lane < WIDTH; lane++)
+            best = TYPED(better)(largest, lanes[0][lane], best);
     }
 #endif
     for (; p < count; p++) {
@@ -150,7 +155,7 @@ static const kernels TYPED(kernels) = {TYPED(extreme_runs), TYPED(extreme_scatte
                                        TYPED(flag_top)};
 
 #undef VAL
-#undef MASK
+#undef SSE
 #undef TYPED
 #undef LOWEST
 #undef HIGHEST

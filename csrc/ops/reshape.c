@@ -1,5 +1,6 @@
 #include "ops/reshape.h"
 
+#include "base/pool.h"
 #include "formats/convert.h"
 #include "ops/lines.h"
 #include "ops/take.h"
@@ -11,26 +12,68 @@ ct_status ct_check_size(int ndim, const int64_t *shape, const char *purpose, ct_
                    ct_format_shape(ndim, shape).text);
 }
 
+static void ravel_run(int64_t *positions, const ct_sparse *a, uint64_t axes, int64_t start,
+                      int64_t count) {
+    memset(positions, 0, (size_t)count * sizeof *positions);
+    for (int axis = 0; axis < a->ndim; axis++) {
+        if (!(axes >> axis & 1)) continue;
+        ct_array coords = a->coords[axis];
+        for (int64_t i = 0, side = a->shape[axis]; i < count; i++)
+            positions[i] = positions[i] * side + ct_index(coords, start + i);
+    }
+}
+
 ct_status ct_coo_ravel(ct_array *out, const ct_sparse *a, uint64_t axes, ct_error *error) {
     if (__builtin_popcountll(axes) == 1) {
         *out = ct_array_share(&a->coords[__builtin_ctzll(axes)]);
         return CT_OK;
     }
-    CT_TRY(ct_array_zeros(out, CT_I64, a->values.length, error));
-    int64_t *positions = out->data;
-    for (int axis = 0; axis < a->ndim; axis++) {
-        ct_array coords = a->coords[axis];
-        int64_t side = a->shape[axis], count = axes >> axis & 1 ? out->length : 0;
-        for (int64_t p = 0; p < count; p++)
-            positions[p] = positions[p] * side + ct_index(coords, p);
+    CT_TRY(ct_array_new(out, CT_I64, a->values.length, error));
+    ravel_run(out->data, a, axes, 0, out->length);
+    return CT_OK;
+}
+
+/* Divides each position by `side`, and writes the remainders to `coords` from `start` on. Where
+ * they are small, a product with 2^64 / side, rounded up, gives the exact quotient much sooner. */
+static void split_off_axis(int64_t *positions, int64_t count, int64_t side, int64_t size,
+                           ct_array coords, int64_t start) {
+    bool multiplies = side > 1 && ct_mul_sat(side, size) < INT64_MAX;
+    uint64_t reciprocal = UINT64_MAX / (uint64_t)side + 1;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t quotient = multiplies ? (int64_t)((__uint128_t)(uint64_t)positions[i] * reciprocal >> 64)
+                                      : positions[i] / side;
+        ct_set_index(coords, start + i, positions[i] - quotient * side);
+        positions[i] = quotient;
+    }
+}
+
+enum { BLOCK = 1024, WORK_PER_ENTRY = 2 };
+
+typedef struct {
+    const ct_sparse *a, *out;
+    int64_t tasks;
+} reshaping;
+
+static ct_status reshape_task(void *context, int64_t task, int worker, ct_error *error) {
+    (void)worker, (void)error;
+    const reshaping *job = context;
+    const ct_sparse *a = job->a, *out = job->out;
+    int64_t positions[BLOCK], size = ct_shape_size(a->ndim, a->shape);
+    int64_t stop = ct_split_point(a->values.length, job->tasks, task + 1);
+    for (int64_t p = ct_split_point(a->values.length, job->tasks, task); p < stop; p += BLOCK) {
+        int64_t count = ct_min(BLOCK, stop - p);
+        ravel_run(positions, a, UINT64_MAX, p, count);
+        for (int axis = out->ndim - 1; axis > 0; axis--)
+            split_off_axis(positions, count, out->shape[axis], size, out->coords[axis], p);
+        ct_copy_indices(out->coords[0], p, (ct_array){positions, NULL, count, CT_I64}, 0, count, 0);
     }
     return CT_OK;
 }
 
-/* `a` as private coordinates. Values stay shared only if no owner can reorder them. */
+/* `a` as private coordinates. Values stay shared only if no owner would sort them. */
 static ct_status as_coordinates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     CT_TRY(ct_sparse_guard(out, a, CT_COO, false, error));
-    if (ct_sparse_is_private(a) || out->values.buffer != a->values.buffer) return CT_OK;
+    if (a->canonical || ct_sparse_is_private(a) || out->values.buffer != a->values.buffer) return CT_OK;
     CT_SCOPED(ct_array) shared = ct_array_move(&out->values);
     return ct_array_copy(&out->values, &shared, shared.dtype, error);
 }
@@ -110,10 +153,11 @@ ct_status ct_sparse_reshape(ct_sparse *out, const ct_sparse *a, int ndim, const 
     if (match_axes(sources, a, ndim, sides)) {
         CT_TRY(rearrange(out, &coo, ndim, sources, error));
     } else {
-        CT_SCOPED(ct_array) positions = {0};
-        CT_TRY(ct_coo_ravel(&positions, &coo, ((uint64_t)1 << a->ndim) - 1, error));
         CT_TRY(new_coordinates(out, &coo, ndim, sides, error));
-        CT_TRY(ct_coo_unravel(out, &positions, error));
+        int64_t work = WORK_PER_ENTRY * coo.values.length;
+        int threads = ct_threads_for(work);
+        reshaping job = {&coo, out, ct_tasks_for(work, threads)};
+        CT_TRY(ct_parallel_for(threads, job.tasks, reshape_task, &job, error));
     }
     out->canonical = coo.canonical;
     return CT_OK;

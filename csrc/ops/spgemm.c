@@ -50,13 +50,15 @@ CT_INLINE bool visit(walk w, int64_t col, int64_t mark) {
     return is_new;
 }
 
-CT_INLINE void count_rows_as(walk w, int64_t *counts, int64_t first, int64_t last) {
+CT_INLINE void count_rows_as(walk w, const product *job, int64_t first, int64_t last) {
+    int64_t *counts = job->counts, cols = job->b->shape[1];
     for (int64_t row = first; row < last; row++) {
         int64_t found = 0;
         for (int64_t p = ct_index(w.a_outer, row), stop = ct_index(w.a_outer, row + 1); p < stop; p++) {
             int64_t k = ct_index(w.a_inner, p);
             for (int64_t q = ct_index(w.b_outer, k), end = ct_index(w.b_outer, k + 1); q < end; q++)
                 found += visit(w, ct_index(w.b_inner, q), row + 1);
+            if (found == cols) break;
         }
         counts[row] = found;
     }
@@ -65,9 +67,9 @@ CT_INLINE void count_rows_as(walk w, int64_t *counts, int64_t first, int64_t las
 static void count_rows(const void *context, int64_t first, int64_t last, int worker) {
     const product *job = context;
     if (job->narrow)
-        count_rows_as(start_walk(job, CT_I32, worker), job->counts, first, last);
+        count_rows_as(start_walk(job, CT_I32, worker), job, first, last);
     else
-        count_rows_as(start_walk(job, CT_ANY_WIDTH, worker), job->counts, first, last);
+        count_rows_as(start_walk(job, CT_ANY_WIDTH, worker), job, first, last);
 }
 
 #define MULTIPLY(x, y) ((x) * (y))
