@@ -9,7 +9,7 @@
 typedef enum {
     UNION,        /* both values, wherever either has an entry */
     INTERSECTION, /* both values, where both have one */
-    SUM,          /* for floats: their sum, wherever that is not zero */
+    SUM,          /* for float32 or float64: their sum, wherever that is not zero */
 } merge_kind;
 
 typedef struct {
@@ -17,8 +17,10 @@ typedef struct {
     ct_sparse *out;
     ct_array *b_values;
     merge_kind kind;
-    bool negates_b;
+    int b_sign; /* in a sum */
 } merging;
+
+static const uint64_t zero[2];
 
 /* One operand of a merge: its entries from `p` to `stop`, and where its values go. */
 typedef struct {
@@ -32,80 +34,53 @@ typedef struct {
     operand x, y;
     ct_array new_inner;
     int64_t at;
-    uint64_t sign; /* flips that of y's values in a sum */
+    double y_sign;
 } merger;
 
-typedef struct {
-    uint64_t words[2];
-} item;
-
-/* The next value of `x` if it is `present`, and otherwise zero. Which, is too random to branch on. */
-CT_INLINE item value_if(operand x, bool present) {
-    item value = {{0}};
-    uint32_t word;
-    if (x.size == 4) {
-        memcpy(&word, (const char *)x.values + x.p * 4, 4);
-        value.words[0] = word;
-    } else {
-        ct_move_item(&value, 0, x.values, x.p, x.size);
+#define DEFINE_ADD(name, type)                                                                     \
+    CT_INLINE bool name(const merger *m, bool in_x, bool in_y) {                                   \
+        type x = in_x ? ((const type *)m->x.values)[m->x.p] : 0;                                   \
+        type y = in_y ? ((const type *)m->y.values)[m->y.p] * (type)m->y_sign : 0;                 \
+        type sum = in_x && in_y ? x + y : in_x ? x : y;                                            \
+        ((type *)m->x.new_values)[m->at] = sum;                                                    \
+        return sum != 0;                                                                           \
     }
-    return (item){{value.words[0] & -(uint64_t)present, value.words[1] & -(uint64_t)present}};
-}
 
-/* Stores the sum of two floats, given as bits, and tells whether it is not zero. */
-CT_INLINE bool store_sum(void *values, int64_t at, int64_t size, uint64_t x, uint64_t y) {
-    if (size == 4) {
-        union { uint32_t bits; float value; } left = {(uint32_t)x}, right = {(uint32_t)y};
-        ((float *)values)[at] = left.value += right.value;
-        return left.bits << 1;
+DEFINE_ADD(add_f32, float)
+DEFINE_ADD(add_f64, double)
+
+/* Writes an entry from the next one of either operand or both, and moves past those. */
+CT_INLINE void emit(merge_kind kind, merger *m, int64_t index, bool in_x, bool in_y) {
+    operand *x = &m->x, *y = &m->y;
+    if (kind != SUM) {
+        ct_move_item(x->new_values, m->at, in_x ? x->values : zero, in_x ? x->p : 0, x->size);
+        ct_move_item(y->new_values, m->at, in_y ? y->values : zero, in_y ? y->p : 0, y->size);
     }
-    union { uint64_t bits; double value; } left = {x}, right = {y};
-    ((double *)values)[at] = left.value += right.value;
-    return left.bits << 1;
-}
-
-/* Writes an entry, which the next one overwrites if it is not wanted. */
-CT_INLINE void emit(merge_kind kind, merger *m, int64_t index, item x, item y, bool wanted) {
-    ct_set_index(m->new_inner, m->at, index);
-    if (kind == SUM) {
-        m->at += store_sum(m->x.new_values, m->at, m->x.size, x.words[0], y.words[0] ^ m->sign);
-        return;
-    }
-    ct_move_item(m->x.new_values, m->at, &x, 0, m->x.size);
-    ct_move_item(m->y.new_values, m->at, &y, 0, m->y.size);
-    m->at += wanted;
-}
-
-/* Emits the earlier of two entries, whose indices are i and j, and moves past it. */
-CT_INLINE void step(merge_kind kind, merger *m, int64_t i, int64_t j) {
-    bool both = kind == INTERSECTION;
-    emit(kind, m, both ? i : ct_min(i, j), value_if(m->x, both || i <= j),
-         value_if(m->y, both || j <= i), !both || i == j);
-    m->x.p += i <= j;
-    m->y.p += j <= i;
+    if (kind != SUM || (x->size == 4 ? add_f32(m, in_x, in_y) : add_f64(m, in_x, in_y)))
+        ct_set_index(m->new_inner, m->at++, index);
+    x->p += in_x;
+    y->p += in_y;
 }
 
 CT_INLINE void merge_line(merge_kind kind, merger *m) {
     operand *x = &m->x, *y = &m->y;
-    /* Reading one index ahead, wherever there is one, halves the wait between comparisons. */
-    int64_t x_end = ct_min(x->stop, x->inner.length - 1), y_end = ct_min(y->stop, y->inner.length - 1);
-    if (x->p < x_end && y->p < y_end) {
+    while (x->p < x->stop && y->p < y->stop) {
         int64_t i = ct_index_once(x->inner, x->p), j = ct_index_once(y->inner, y->p);
-        do {
-            int64_t next_i = ct_index_once(x->inner, x->p + 1), next_j = ct_index_once(y->inner, y->p + 1);
-            step(kind, m, i, j);
-            int64_t i_moves = -(int64_t)(i <= j), j_moves = -(int64_t)(j <= i);
-            i ^= (i ^ next_i) & i_moves;
-            j ^= (j ^ next_j) & j_moves;
-        } while (x->p < x_end && y->p < y_end);
+        if (i == j) {
+            emit(kind, m, i, true, true);
+        } else if (kind == INTERSECTION) {
+            x->p += i < j;
+            y->p += j < i;
+        } else if (i < j) {
+            emit(kind, m, i, true, false);
+        } else {
+            emit(kind, m, j, false, true);
+        }
     }
-    while (x->p < x->stop && y->p < y->stop)
-        step(kind, m, ct_index_once(x->inner, x->p), ct_index_once(y->inner, y->p));
-    if (kind == INTERSECTION) return;
-    for (; x->p < x->stop; x->p++)
-        emit(kind, m, ct_index_once(x->inner, x->p), value_if(*x, true), (item){{0}}, true);
-    for (; y->p < y->stop; y->p++)
-        emit(kind, m, ct_index_once(y->inner, y->p), (item){{0}}, value_if(*y, true), true);
+    while (kind != INTERSECTION && x->p < x->stop)
+        emit(kind, m, ct_index_once(x->inner, x->p), true, false);
+    while (kind != INTERSECTION && y->p < y->stop)
+        emit(kind, m, ct_index_once(y->inner, y->p), false, true);
 }
 
 CT_INLINE operand operand_of(const ct_sparse *a, const ct_array *to, ct_dtype width, int64_t size) {
@@ -117,7 +92,7 @@ CT_INLINE int64_t merge_lines_as(ct_dtype width, int64_t size, merge_kind kind, 
                                  int64_t first, int64_t last, int64_t at) {
     merger m = {operand_of(job->a, &job->out->values, width, size),
                 operand_of(job->b, job->b_values, width, size), ct_with_width(job->out->inner, width),
-                at, (uint64_t)job->negates_b << (size == 4 ? 31 : 63)};
+                at, job->b_sign};
     ct_array a_outer = ct_with_width(job->a->outer, width), b_outer = ct_with_width(job->b->outer, width);
     ct_array new_outer = ct_with_width(job->out->outer, width);
     for (int64_t line = first; line < last; line++) {
@@ -135,25 +110,28 @@ static bool is_narrow(const ct_sparse *a) {
     return a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
 }
 
-static int64_t merge_lines(const void *context, int64_t first, int64_t last, int64_t at) {
-    const merging *job = context;
-    int size = ct_item_size(job->a->values.dtype);
-    bool usual = is_narrow(job->a) && is_narrow(job->b) && is_narrow(job->out) &&
-                 ct_item_size(job->b->values.dtype) == size;
-    if (job->kind == UNION) return CT_SPECIALISE(usual, size, merge_lines_as, UNION, job, first, last, at);
-    if (job->kind == INTERSECTION)
-        return CT_SPECIALISE(usual, size, merge_lines_as, INTERSECTION, job, first, last, at);
-    if (!usual && size == 4) return merge_lines_as(CT_ANY_WIDTH, 4, SUM, job, first, last, at);
-    if (!usual) return merge_lines_as(CT_ANY_WIDTH, 8, SUM, job, first, last, at);
-    if (size == 4) return merge_lines_as(CT_I32, 4, SUM, job, first, last, at);
-    return merge_lines_as(CT_I32, 8, SUM, job, first, last, at);
+static bool is_usual(const merging *job) {
+    return is_narrow(job->a) && is_narrow(job->b) && is_narrow(job->out) &&
+           ct_item_size(job->a->values.dtype) == ct_item_size(job->b->values.dtype);
 }
+
+/* Each is a function of its own, so that its loop has the registers to itself. */
+#define DEFINE_MERGE(name, kind)                                                                   \
+    static int64_t name(const void *context, int64_t first, int64_t last, int64_t at) {            \
+        const merging *job = context;                                                              \
+        return CT_SPECIALISE(is_usual(job), ct_item_size(job->a->values.dtype), merge_lines_as, kind, job, first, last, at); \
+    }
+
+DEFINE_MERGE(unite_lines, UNION)
+DEFINE_MERGE(intersect_lines, INTERSECTION)
+DEFINE_MERGE(add_lines, SUM)
 
 static ct_status merge_compressed(const merging *job, int64_t room, ct_error *error) {
     const ct_sparse *a = job->a, *b = job->b;
     ct_sparse *out = job->out;
     CT_TRY(ct_compressed_new(out, a->format, a->values.dtype, a->shape[0], a->shape[1], room, error));
-    CT_TRY(ct_fill_lines(&(ct_line_filler){a, b, out, job->b_values, merge_lines, job}, error));
+    ct_fill_fn fill = job->kind == SUM ? add_lines : job->kind == UNION ? unite_lines : intersect_lines;
+    CT_TRY(ct_fill_lines(&(ct_line_filler){a, b, out, job->b_values, fill, job}, error));
     out->canonical = true;
     return ct_sparse_recheck(out, ct_sparse_is_private(a) ? b : a, error);
 }
@@ -174,7 +152,6 @@ static ct_status merge_coordinates(const merging *job, int64_t room, ct_error *e
     ct_sparse *out = job->out;
     CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, a->shape, room, error));
     int64_t a_size = ct_item_size(a->values.dtype), b_size = ct_item_size(b->values.dtype), at = 0;
-    static const uint64_t zero[2];
     for (int64_t p = 0, q = 0, turn = 0; p + q < room; turn++) {
  CT_TRY(ct_poll_every(turn, error));
         int order = compare_entries(a, p, b, q);
@@ -194,8 +171,13 @@ static ct_status merge_coordinates(const merging *job, int64_t room, ct_error *e
 }
 
 static bool same_indices(const ct_array *a, const ct_array *b) {
-    return a->dtype == b->dtype && a->length == b->length &&
-           (a->data == b->data || !a->length || !memcmp(a->data, b->data, (size_t)ct_array_bytes(a)));
+    if (a->length != b->length) return false;
+    if (a->dtype == b->dtype && a->length)
+        return a->data == b->data || !memcmp(a->data, b->data, (size_t)ct_array_bytes(a));
+    int64_t p = 0;
+    while (p < a->length && ct_index(*a, p) == ct_index(*b, p))
+        p++;
+    return p == a->length;
 }
 
 static bool same_structure(const ct_sparse *a, const ct_sparse *b) {
@@ -225,7 +207,7 @@ ct_status ct_sparse_align(ct_sparse *out, ct_array *b_values, const ct_sparse *a
     int64_t room = x.values.length + y.values.length;
     CT_TRY(ct_array_new(b_values, y.values.dtype, room, error));
     bool intersects = for_product && ct_all_finite(&x.values) && ct_all_finite(&y.values);
-    merging job = {&x, &y, out, b_values, intersects ? INTERSECTION : UNION, false};
+    merging job = {&x, &y, out, b_values, intersects ? INTERSECTION : UNION, 0};
     return (x.format == CT_COO ? merge_coordinates : merge_compressed)(&job, room, error);
 }
 
@@ -240,7 +222,7 @@ ct_status ct_sparse_add(ct_sparse *out, const ct_sparse *a, const ct_sparse *b, 
                         ct_error *error) {
     CT_SCOPED(ct_sparse) x = {0}, y = {0};
     CT_TRY(guard_both(&x, &y, a, b, error));
-    merging job = {&x, &y, out, NULL, SUM, subtract};
+    merging job = {&x, &y, out, NULL, SUM, subtract ? -1 : 1};
     return merge_compressed(&job, x.values.length + y.values.length, error);
 }
 

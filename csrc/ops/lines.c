@@ -103,6 +103,9 @@ ct_status ct_for_lines(const ct_array *outer, int threads, ct_lines_fn run, cons
  * That costs a copy of all but the first, so there are as few as the threads and Ctrl-C allow. */
 enum { MAX_PIECES = CT_MAX_THREADS, LONGEST_PIECE = 1 << 24 };
 
+/* A little unused room is kept: a block that has been shrunk is too small to be used again. */
+enum { SPARE_ENTRIES = 64 };
+
 typedef struct {
     const ct_line_filler *filler;
     bool in_order;
@@ -159,5 +162,8 @@ ct_status ct_fill_lines(const ct_line_filler *filler, ct_error *error) {
     CT_TRY(ct_parallel_for(threads, pieces, fill_piece, &job, error));
     int64_t nnz = close_gaps(&job, pieces);
     if (filler->more_values) filler->more_values->length = nnz;
-    return ct_compressed_trim(filler->out, nnz, error);
+    ct_sparse *out = filler->out;
+    if (out->inner.length - nnz > nnz / 4 + SPARE_ENTRIES) return ct_compressed_trim(out, nnz, error);
+    out->inner.length = out->values.length = nnz;
+    return CT_OK;
 }

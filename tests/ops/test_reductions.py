@@ -141,7 +141,7 @@ def test_the_callers_arrays_are_untouched(writeable):
 
 def test_a_vast_square():
     side = 2**40
-    square = ct.SparseTensor.coo([3.0, 4.0], [[side - 1, 2], [side - 1, 7]], (side, side))
+    square = ct.SparseTensor.coo(np.array([3.0, 4.0]), [[side - 1, 2], [side - 1, 7]], (side, side))
     assert (square.sum(), square.max(), square.min(), square.count_nonzero()) == (7, 4, 0, 2)
     assert ct.normalize(square).values.tolist() == [0.6, 0.8]
     assert ct.top_k(square, 1).values.tolist() == [4]
