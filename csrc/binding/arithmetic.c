@@ -38,7 +38,7 @@ BINARY(multiply, "*", CT_AT_ZERO_PRODUCT, PyNumber_Multiply, PyNumber_InPlaceMul
 BINARY(divide, "/", CT_AT_ZERO_QUOTIENT, PyNumber_TrueDivide, NULL)
 BINARY(floor_divide, "//", CT_AT_ZERO_QUOTIENT, PyNumber_FloorDivide, NULL)
 BINARY(modulo, "%", CT_AT_ZERO_QUOTIENT, PyNumber_Remainder, NULL)
-BINARY(plain_power, "**", CT_AT_ZERO_POWER, raise_to, NULL)
+BINARY(plain_power, "**", CT_AT_ZERO_POSITIVE, raise_to, NULL)
 BINARY(bitwise_and, "&", CT_AT_ZERO_PRODUCT, PyNumber_And, PyNumber_InPlaceAnd)
 BINARY(bitwise_or, "|", CT_AT_ZERO_ZERO, PyNumber_Or, PyNumber_InPlaceOr)
 BINARY(bitwise_xor, "^", CT_AT_ZERO_ZERO, PyNumber_Xor, PyNumber_InPlaceXor)
@@ -86,7 +86,7 @@ static ct_py_at_zero knowledge_of(const char *name) {
     } known[] = {
         {CT_AT_ZERO_PRODUCT, {"multiply", "bitwise_and", "logical_and"}},
         {CT_AT_ZERO_QUOTIENT, {"divide", "floor_divide", "remainder"}},
-        {CT_AT_ZERO_POWER, {"power"}},
+        {CT_AT_ZERO_POSITIVE, {"power"}},
         {CT_AT_ZERO_ZERO,
          {"log1p", "sqrt", "add", "subtract", "absolute", "negative", "square", "sign", "tanh",
           "expm1", "maximum", "minimum", "greater", "less", "not_equal", "conjugate", "isnan",
@@ -171,12 +171,18 @@ static PyObject *call_comparison(const ct_py_operation *operation, PyObject *x, 
     return PyObject_RichCompare(x, y, operation->comparison);
 }
 
+static ct_py_at_zero knowledge_of_order(int comparison, PyObject *other) {
+    bool is_number = PyFloat_CheckExact(other) || PyLong_CheckExact(other);
+    if ((comparison == Py_GT || comparison == Py_GE) && is_number && PyObject_IsTrue(other))
+        return CT_AT_ZERO_POSITIVE;
+    return comparison == Py_LT || comparison == Py_GT ? CT_AT_ZERO_ZERO : CT_AT_ZERO_QUIET;
+}
+
 static PyObject *compare(PyObject *self, PyObject *other, int comparison) {
     static const char *const symbols[] = {
         [Py_LT] = "<", [Py_LE] = "<=", [Py_EQ] = "==", [Py_NE] = "!=", [Py_GT] = ">", [Py_GE] = ">="};
     if (comparison != Py_EQ && comparison != Py_NE) {
-        bool strict = comparison == Py_LT || comparison == Py_GT;
-        ct_py_operation operation = {symbols[comparison], strict ? CT_AT_ZERO_ZERO : CT_AT_ZERO_QUIET,
+        ct_py_operation operation = {symbols[comparison], knowledge_of_order(comparison, other),
                                      call_comparison, .comparison = comparison};
         return ct_py_elementwise(&operation, self, other);
     }

@@ -10,6 +10,7 @@
 #include "ops/lines.h"
 #include "ops/lookup.h"
 #include "ops/reshape.h"
+#include "ops/scan.h"
 
 ct_py_operand_kind ct_py_kind_of(PyObject *object) {
     if (ct_py_is_sparse(object)) return CT_IS_SPARSE;
@@ -34,6 +35,7 @@ typedef struct {
     operand left, right;
     operand *sparse, *other; /* the first sparse one, and the rest */
     ct_py_shape shape;
+    bool all_sparse; /* as they were given */
 } operands;
 
 static void operands_release(operands *both) {
@@ -74,6 +76,20 @@ static int broadcast_shapes(operands *both) {
     return 0;
 }
 
+/* Makes a sparse row or column in a product dense, if that is smaller than repeating its entries. */
+static int unpack_factor(operand *x, const operand *partner, const ct_py_shape *shape) {
+    const ct_sparse *a = ct_py_sparse_of(x->object);
+    int64_t size = ct_shape_size(a->ndim, a->shape);
+    int64_t copies = size ? ct_shape_size(shape->ndim, shape->sides) / size : 0;
+    if (copies < 2 || size > ct_mul_sat(copies, a->values.length) || !ct_all_finite(&a->values) ||
+        !ct_has_shape(ct_py_sparse_of(partner->object), shape->ndim, shape->sides))
+        return 0;
+    CT_REF(PyObject) sparse = x->object;
+    CT_REF(PyObject) dense = PyObject_CallMethod(sparse, "toarray", NULL);
+    *x = (operand){.kind = CT_IS_DENSE};
+    return dense ? read_operand(x, dense, ct_py_state_of(sparse)) : -1;
+}
+
 /* ---- Refusing what would turn dense ---- */
 
 static ct_dtype dtype_of(const operand *x) { return ct_py_sparse_of(x->object)->values.dtype; }
@@ -101,9 +117,10 @@ static bool surely_keeps_zeros(const ct_py_operation *operation, const operands 
     if (!other->object || other->kind == CT_IS_SPARSE)
         return at_zero == CT_AT_ZERO_ZERO || at_zero == CT_AT_ZERO_PRODUCT;
     if (other->kind == CT_IS_DENSE) return scales_entries(operation, both);
+    if (at_zero == CT_AT_ZERO_ZERO) return PyLong_CheckExact(other->object) && PyObject_Not(other->object);
     if (at_zero < CT_AT_ZERO_PRODUCT || (at_zero != CT_AT_ZERO_PRODUCT && other == &both->left))
         return false;
-    return is_moderate(other->object, dtype_of(both->sparse), at_zero == CT_AT_ZERO_POWER);
+    return is_moderate(other->object, dtype_of(both->sparse), at_zero == CT_AT_ZERO_POSITIVE);
 }
 
 static PyObject *zero_for(const operand *x) {
@@ -223,7 +240,7 @@ static PyObject *wrap_values(const operands *both, const ct_sparse *structure, P
     if (!array || ct_py_borrow(&values, (PyArrayObject *)array) < 0) return NULL;
     if (values.length != structure->values.length)
         return PyErr_Format(PyExc_TypeError, "a ufunc must give one value for each element");
-    bool drops_zeros = both->other->kind == CT_IS_SPARSE || values.dtype == CT_BOOL;
+    bool drops_zeros = both->all_sparse || values.dtype == CT_BOOL;
     CT_SCOPED(ct_sparse) result = {0};
     ct_sparse_with_values(&result, structure, &values);
     return finish(both->sparse->object, &result, drops_zeros);
@@ -233,28 +250,31 @@ static bool is_scratch(const ct_array *array) {
     return array->buffer && !array->buffer->lender && array->buffer->references == 1;
 }
 
+/* Applies the operation to `values`, the first sparse operand's, and `others`. Where it can, it
+ * writes over one that was made for this call, which saves the page faults of a new array. */
+static PyObject *apply(const ct_py_operation *operation, const operands *both,
+                       const ct_array *values, const ct_array *others) {
+    bool on_left = both->sparse == &both->left, scalar = both->other->kind == CT_IS_SCALAR;
+    bool may_overwrite = operation->in_place && !scalar && others->dtype == values->dtype;
+    bool over_mine = may_overwrite && on_left && is_scratch(values);
+    bool over_theirs = may_overwrite && !over_mine && is_scratch(others) &&
+                       operation->at_zero == CT_AT_ZERO_PRODUCT;
+    CT_REF(PyObject) mine = ct_py_view(values, 1, NULL, NULL, over_mine);
+    if (!mine) return NULL;
+    CT_REF(PyObject) theirs = scalar ? Py_XNewRef(both->other->object) : ct_py_view(others, 1, NULL, NULL, over_theirs);
+    if (!scalar && !theirs) return NULL;
+    if (over_mine) return operation->in_place(mine, theirs);
+    if (over_theirs) return operation->in_place(theirs, mine);
+    return on_left ? operation->call(operation, mine, theirs) : operation->call(operation, theirs, mine);
+}
+
 static PyObject *compute(const ct_py_operation *operation, const operands *both) {
     CT_SCOPED(ct_sparse) structure = {0};
     CT_SCOPED(ct_array) others = {0};
     ct_error error;
     if (CT_RUN(work_of(both), line_up(&structure, &others, operation, both, &error), &error) < 0)
         return NULL;
-    ct_array *values = &structure.values;
-    ct_py_operand_kind other_kind = both->other->kind;
-    /* Writing over an array that was made for this call saves the page faults of a new one. */
-    bool may_overwrite = operation->in_place && other_kind != CT_IS_SCALAR && others.dtype == values->dtype;
-    bool overwrites_mine = may_overwrite && both->sparse == &both->left && is_scratch(values);
-    bool overwrites_theirs = may_overwrite && !overwrites_mine && is_scratch(&others) &&
-                             operation->at_zero == CT_AT_ZERO_PRODUCT;
-    CT_REF(PyObject) mine = ct_py_view(values, 1, NULL, NULL, overwrites_mine);
-    CT_REF(PyObject) theirs = !mine || other_kind == CT_IS_SCALAR
-                                  ? Py_XNewRef(both->other->object)
-                                  : ct_py_view(&others, 1, NULL, NULL, overwrites_theirs);
-    if (PyErr_Occurred()) return NULL;
-    CT_REF(PyObject) computed = overwrites_mine             ? operation->in_place(mine, theirs)
-                                : overwrites_theirs         ? operation->in_place(theirs, mine)
-                                : both->sparse == &both->left ? operation->call(operation, mine, theirs)
-                                                            : operation->call(operation, theirs, mine);
+    CT_REF(PyObject) computed = apply(operation, both, &structure.values, &others);
     return computed ? wrap_values(both, &structure, computed) : NULL;
 }
 
@@ -264,11 +284,17 @@ PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, Py
     PyObject *self = ct_py_is_sparse(left) ? left : right && ct_py_is_sparse(right) ? right : NULL;
     if (!self || both.left.kind == CT_IS_FOREIGN || both.right.kind == CT_IS_FOREIGN)
         Py_RETURN_NOTIMPLEMENTED;
-    both.sparse = both.left.kind == CT_IS_SPARSE ? &both.left : &both.right;
-    both.other = both.left.kind == CT_IS_SPARSE ? &both.right : &both.left;
     ct_py_state *state = ct_py_state_of(self);
     if (read_operand(&both.left, left, state) < 0 || read_operand(&both.right, right, state) < 0 ||
-        broadcast_shapes(&both) < 0 || check_keeps_zeros(operation, &both) < 0)
+        broadcast_shapes(&both) < 0)
         return NULL;
+    both.all_sparse = both.left.kind == both.right.kind;
+    if (both.all_sparse && operation->at_zero == CT_AT_ZERO_PRODUCT &&
+        (unpack_factor(&both.right, &both.left, &both.shape) < 0 ||
+         (both.right.kind == CT_IS_SPARSE && unpack_factor(&both.left, &both.right, &both.shape) < 0)))
+        return NULL;
+    both.sparse = both.left.kind == CT_IS_SPARSE ? &both.left : &both.right;
+    both.other = both.left.kind == CT_IS_SPARSE ? &both.right : &both.left;
+    if (check_keeps_zeros(operation, &both) < 0) return NULL;
     return compute(operation, &both);
 }

@@ -62,15 +62,17 @@ static int parse_axes(request *r, const ct_sparse *a) {
     return 0;
 }
 
-static int check_out(PyObject *out, const ct_py_shape *shape) {
-    if (!PyArray_Check(out)) return ct_py_wrong_type("out", "an ndarray", out);
-    int ndim = PyArray_NDIM((PyArrayObject *)out);
-    const int64_t *sides = (const int64_t *)PyArray_DIMS((PyArrayObject *)out);
+/* The ndarray in `out`, borrowed. As in numpy it may have any dtype. */
+static PyArrayObject *read_out(PyObject *out, const ct_py_shape *shape) {
+    PyArrayObject *array = PyArray_Check(out) ? (PyArrayObject *)out : ct_py_tensor_array(out);
+    if (!array) return ct_py_wrong_type("out", "an ndarray or a Tensor", out), NULL;
+    int ndim = PyArray_NDIM(array);
+    const int64_t *sides = (const int64_t *)PyArray_DIMS(array);
     if (ndim == shape->ndim && (!ndim || !memcmp(sides, shape->sides, (size_t)ndim * sizeof *sides)))
-        return 0;
+        return array;
     PyErr_Format(PyExc_ValueError, "out has shape %s, but the result has shape %s",
                  ct_format_shape(ndim, sides).text, ct_format_shape(shape->ndim, shape->sides).text);
-    return -1;
+    return NULL;
 }
 
 static PyObject *reduce(ct_reduction_kind kind, PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -82,16 +84,17 @@ static PyObject *reduce(ct_reduction_kind kind, PyObject *self, PyObject *args, 
         bool reduced = r.how.axes >> axis & 1;
         if (!reduced || r.keepdims) shape.sides[shape.ndim++] = reduced ? 1 : a->shape[axis];
     }
-    if (r.out != Py_None && check_out(r.out, &shape) < 0) return NULL;
+    PyArrayObject *out = NULL;
+    if (r.out != Py_None && !(out = read_out(r.out, &shape))) return NULL;
 
     CT_SCOPED(ct_array) result = {0};
     ct_error error;
     int64_t work = ct_add_sat(ct_sparse_work(a), ct_shape_size(shape.ndim, shape.sides));
     if (CT_RUN(work, ct_sparse_reduce(&result, a, &r.how, &error), &error) < 0) return NULL;
-    if (!shape.ndim && r.out == Py_None) return ct_py_scalar(result.dtype, result.data);
+    if (!shape.ndim && !out) return ct_py_scalar(result.dtype, result.data);
     CT_REF(PyObject) array = ct_py_view(&result, shape.ndim, shape.sides, NULL, true);
-    if (!array || r.out == Py_None) return Py_XNewRef(array);
-    return PyArray_CopyInto((PyArrayObject *)r.out, (PyArrayObject *)array) < 0 ? NULL : Py_NewRef(r.out);
+    if (!array || !out) return Py_XNewRef(array);
+    return PyArray_CopyInto(out, (PyArrayObject *)array) < 0 ? NULL : Py_NewRef(r.out);
 }
 
 #define REDUCTION(name, kind)                                                                      \

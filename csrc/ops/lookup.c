@@ -101,7 +101,12 @@ static ct_status run_search(search job, ct_error *error) {
 static bool is_worth_sorting(const search *job) {
     const ct_sparse *a = job->a;
     if (a->canonical || job->count <= FEW_POINTS) return false;
-    return a->format == CT_COO || (job->points && job->count / FEW_POINTS > ct_line_count(a));
+    if (a->format == CT_COO) return true;
+    int64_t scanned = 0, start, stop;
+    for (int64_t i = 0; job->points && i < job->count; i++)
+        if (ct_line_bounds(a, job->points[ct_line_axis(a)][i], &start, &stop))
+            scanned = ct_add_sat(scanned, stop - start);
+    return scanned / FEW_POINTS > ct_sparse_work(a);
 }
 
 static ct_status find_points(search job, ct_error *error) {

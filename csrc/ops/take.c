@@ -205,7 +205,7 @@ static ct_status take_across(ct_sparse *out, const ct_sparse *a, int axis,
     return ct_sparse_relabel(out, &guarded, axis, &how, error);
 }
 
-/* Unpacks only the rows of blocks that hold the chosen rows, or lie between them. */
+/* For a run of rows, unpacks only the blocks that hold them. */
 static ct_status take_from_blocks(ct_sparse *out, const ct_sparse *a, int axis,
                                   const ct_selection *chosen, ct_error *error) {
     CT_SCOPED(ct_sparse) band = {0};

@@ -113,6 +113,7 @@ def test_broadcasting(rng, shape, other):
         assert_is(np.minimum(tensor, abs(factors)), np.minimum(dense, abs(factors)))
         sparse_factors = factors * (factors > 0)
         assert_is(tensor * ct.sparse(sparse_factors), dense * sparse_factors)
+        assert_is(ct.sparse(sparse_factors) * tensor, dense * sparse_factors)
         assert_is(ct.sparse(sparse_factors) - tensor, sparse_factors - dense)
         np.testing.assert_array_equal(tensor.toarray(), dense)
 
@@ -152,6 +153,12 @@ def test_infinity_times_an_absent_element_is_nan(dtype):
     a, b = ct.sparse(np.array([[np.inf, 1]], dtype)), ct.sparse(np.array([[0, 2]], dtype))
     assert_acts_like_numpy(op.mul, a, b)
     assert_acts_like_numpy(op.mul, b, a)
+
+
+def test_a_sparse_row_scales_a_tall_matrix_without_being_repeated():
+    tall = ct.SparseTensor.coo([2, 3], [[5, 0], [2**40 - 1, 1]], (2**40, 3))
+    product = ct.sparse(np.array([4, 0, 1])) * tall
+    assert (product.nnz, product[5, 0]) == (1, 8)
 
 
 def test_comparisons_store_only_what_is_true():

@@ -1,3 +1,6 @@
+import signal
+import time
+
 import numpy as np
 import pytest
 from matrices import DTYPES, assert_product, dense_matrix
@@ -61,3 +64,19 @@ def test_vast_shapes():
     row = ct.SparseTensor.csr([2.0, 3.0], [1, side - 1], [0, 2], (1, side))
     assert (row @ row.T).toarray().tolist() == [[13]]
     assert (row.T @ row)[-1, 1] == 6
+
+
+def test_ctrl_c_stops_a_long_product():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    ones = ct.sparse(np.ones((2500, 2500), np.float32))  # 1.6e10 terms
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    started = time.process_time()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ones @ ones
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert time.process_time() - started < 3
