@@ -10,12 +10,12 @@ import operator
 import re
 from collections import defaultdict
 
-import harness
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 import ctensor as ct
+import harness
 
 WIDTH = 2**18
 PRODUCTS_LIMIT = 10_000_000
@@ -113,7 +113,15 @@ def small(options):
         for name, mine, theirs in operations(a, b, options):
             ours, peer = compare(name, mine, theirs, rounds=4, batch_seconds=0.002)
             table[name] += [ours * 1e6, peer / ours]
-    header = ["operation", "1 row, us", "x scipy", "8 rows, us", "x scipy", "32 rows, us", "x scipy"]
+    header = [
+        "operation",
+        "1 row, us",
+        "x scipy",
+        "8 rows, us",
+        "x scipy",
+        "32 rows, us",
+        "x scipy",
+    ]
     harness.print_table(header, [[name, *cells] for name, cells in table.items()])
 
 

@@ -25,7 +25,8 @@ static PyObject *call_binary(const ct_py_operation *operation, PyObject *left, P
         return function(x);                                                                        \
     }                                                                                              \
     static PyObject *slot(PyObject *self) {                                                        \
-        return ct_py_elementwise(&(ct_py_operation){symbol, knowledge, .call = call_##slot}, self, NULL); \
+        return ct_py_elementwise(&(ct_py_operation){symbol, knowledge, .call = call_##slot}, self, \
+                                 NULL);                                                            \
     }
 
 static PyObject *raise_to(PyObject *base, PyObject *exponent) {
@@ -62,9 +63,13 @@ static PyObject *add_or_subtract(PyObject *left, PyObject *right, bool subtracts
     return ct_py_sparse_result(left, &sum);
 }
 
-static PyObject *add(PyObject *left, PyObject *right) { return add_or_subtract(left, right, false); }
+static PyObject *add(PyObject *left, PyObject *right) {
+    return add_or_subtract(left, right, false);
+}
 
-static PyObject *subtract(PyObject *left, PyObject *right) { return add_or_subtract(left, right, true); }
+static PyObject *subtract(PyObject *left, PyObject *right) {
+    return add_or_subtract(left, right, true);
+}
 
 static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
     if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;
@@ -88,9 +93,9 @@ static ct_py_at_zero knowledge_of(const char *name) {
         {CT_AT_ZERO_QUOTIENT, {"divide", "floor_divide", "remainder"}},
         {CT_AT_ZERO_POSITIVE, {"power"}},
         {CT_AT_ZERO_ZERO,
-         {"log1p", "sqrt", "add", "subtract", "absolute", "negative", "square", "sign", "tanh",
-          "expm1", "maximum", "minimum", "greater", "less", "not_equal", "conjugate", "isnan",
-          "rint", "floor", "ceil", "logical_or"}},
+         {"log1p",     "sqrt",      "add",   "subtract", "absolute", "negative", "square",
+          "sign",      "tanh",      "expm1", "maximum",  "minimum",  "greater",  "less",
+          "not_equal", "conjugate", "isnan", "rint",     "floor",    "ceil",     "logical_or"}},
     };
     for (size_t i = 0; i < CT_COUNT_OF(known); i++)
         for (const char *const *listed = known[i].names; *listed; listed++)
@@ -120,10 +125,11 @@ static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *args, PyObject
     const char *name = name_object ? PyUnicode_AsUTF8AndSize(name_object, NULL) : NULL;
     if (!name || check_keywords(name, kwargs) < 0) return NULL;
     if (PyUnicode_CompareWithASCIIString(method, "__call__"))
-        return PyErr_Format(PyExc_TypeError,
-                            "%s.%U does not take a SparseTensor; use its methods, such as sum() and "
-                            "max(), or call toarray() first",
-                            name, method);
+        return PyErr_Format(
+            PyExc_TypeError,
+            "%s.%U does not take a SparseTensor; use its methods, such as sum() and "
+            "max(), or call toarray() first",
+            name, method);
     if (right && !strcmp(name, "matmul") && (!kwargs || !PyDict_Size(kwargs)) &&
         (ct_py_is_sparse(left) || ct_py_is_sparse(right)))
         return ct_py_matmul(left, right);
@@ -179,8 +185,8 @@ static ct_py_at_zero knowledge_of_order(int comparison, PyObject *other) {
 }
 
 static PyObject *compare(PyObject *self, PyObject *other, int comparison) {
-    static const char *const symbols[] = {
-        [Py_LT] = "<", [Py_LE] = "<=", [Py_EQ] = "==", [Py_NE] = "!=", [Py_GT] = ">", [Py_GE] = ">="};
+    static const char *const symbols[] = {[Py_LT] = "<",  [Py_LE] = "<=", [Py_EQ] = "==",
+                                          [Py_NE] = "!=", [Py_GT] = ">",  [Py_GE] = ">="};
     if (comparison != Py_EQ && comparison != Py_NE) {
         ct_py_operation operation = {symbols[comparison], knowledge_of_order(comparison, other),
                                      call_comparison, .comparison = comparison};

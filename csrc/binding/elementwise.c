@@ -20,7 +20,8 @@ ct_py_operand_kind ct_py_kind_of(PyObject *object) {
     if (PyArray_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
         ct_py_tensor_array(object))
         return CT_IS_DENSE;
-    return PyObject_HasAttrString((PyObject *)Py_TYPE(object), "nnz") ? CT_IS_SPARSE : CT_IS_FOREIGN;
+    return PyObject_HasAttrString((PyObject *)Py_TYPE(object), "nnz") ? CT_IS_SPARSE
+                                                                      : CT_IS_FOREIGN;
 }
 
 typedef struct {
@@ -69,14 +70,16 @@ static int broadcast_shapes(operands *both) {
         if (m == n || m == 1 || n == 1) continue;
         bool is_column = x->ndim + y->ndim == 3 && x->shape[0] == y->shape[0];
         PyErr_Format(PyExc_ValueError, "shapes %s and %s do not broadcast together%s",
-                     ct_format_shape(x->ndim, x->shape).text, ct_format_shape(y->ndim, y->shape).text,
+                     ct_format_shape(x->ndim, x->shape).text,
+                     ct_format_shape(y->ndim, y->shape).text,
                      is_column ? "; for one number a row, use vector[:, None]" : "");
         return -1;
     }
     return 0;
 }
 
-/* Makes a sparse row or column in a product dense, if that is smaller than repeating its entries. */
+/* Makes a sparse row or column in a product dense, if that is smaller than repeating its entries.
+ */
 static int unpack_factor(operand *x, const operand *partner, const ct_py_shape *shape) {
     const ct_sparse *a = ct_py_sparse_of(x->object);
     int64_t size = ct_shape_size(a->ndim, a->shape);
@@ -92,7 +95,9 @@ static int unpack_factor(operand *x, const operand *partner, const ct_py_shape *
 
 /* ---- Refusing what would turn dense ---- */
 
-static ct_dtype dtype_of(const operand *x) { return ct_py_sparse_of(x->object)->values.dtype; }
+static ct_dtype dtype_of(const operand *x) {
+    return ct_py_sparse_of(x->object)->values.dtype;
+}
 
 /* Whether a scalar is real, and safely away from zero and infinity in whatever it is cast to. */
 static bool is_moderate(PyObject *scalar, ct_dtype partner, bool positive) {
@@ -117,7 +122,8 @@ static bool surely_keeps_zeros(const ct_py_operation *operation, const operands 
     if (!other->object || other->kind == CT_IS_SPARSE)
         return at_zero == CT_AT_ZERO_ZERO || at_zero == CT_AT_ZERO_PRODUCT;
     if (other->kind == CT_IS_DENSE) return scales_entries(operation, both);
-    if (at_zero == CT_AT_ZERO_ZERO) return PyLong_CheckExact(other->object) && PyObject_Not(other->object);
+    if (at_zero == CT_AT_ZERO_ZERO)
+        return PyLong_CheckExact(other->object) && PyObject_Not(other->object);
     if (at_zero < CT_AT_ZERO_PRODUCT || (at_zero != CT_AT_ZERO_PRODUCT && other == &both->left))
         return false;
     return is_moderate(other->object, dtype_of(both->sparse), at_zero == CT_AT_ZERO_POSITIVE);
@@ -261,11 +267,13 @@ static PyObject *apply(const ct_py_operation *operation, const operands *both,
                        operation->at_zero == CT_AT_ZERO_PRODUCT;
     CT_REF(PyObject) mine = ct_py_view(values, 1, NULL, NULL, over_mine);
     if (!mine) return NULL;
-    CT_REF(PyObject) theirs = scalar ? Py_XNewRef(both->other->object) : ct_py_view(others, 1, NULL, NULL, over_theirs);
+    CT_REF(PyObject) theirs =
+        scalar ? Py_XNewRef(both->other->object) : ct_py_view(others, 1, NULL, NULL, over_theirs);
     if (!scalar && !theirs) return NULL;
     if (over_mine) return operation->in_place(mine, theirs);
     if (over_theirs) return operation->in_place(theirs, mine);
-    return on_left ? operation->call(operation, mine, theirs) : operation->call(operation, theirs, mine);
+    return on_left ? operation->call(operation, mine, theirs)
+                   : operation->call(operation, theirs, mine);
 }
 
 static PyObject *compute(const ct_py_operation *operation, const operands *both) {
@@ -291,7 +299,8 @@ PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, Py
     both.all_sparse = both.left.kind == both.right.kind;
     if (both.all_sparse && operation->at_zero == CT_AT_ZERO_PRODUCT &&
         (unpack_factor(&both.right, &both.left, &both.shape) < 0 ||
-         (both.right.kind == CT_IS_SPARSE && unpack_factor(&both.left, &both.right, &both.shape) < 0)))
+         (both.right.kind == CT_IS_SPARSE &&
+          unpack_factor(&both.left, &both.right, &both.shape) < 0)))
         return NULL;
     both.sparse = both.left.kind == CT_IS_SPARSE ? &both.left : &both.right;
     both.other = both.left.kind == CT_IS_SPARSE ? &both.right : &both.left;

@@ -30,10 +30,11 @@ static PyObject *iterate(PyObject *self) {
 
 static int refuse_assignment(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(key),
                              PyObject *Py_UNUSED(value)) {
-    PyErr_SetString(PyExc_TypeError,
-                    "the structure of a SparseTensor cannot change, so its elements cannot be "
-                    "assigned or deleted; write to A.values to change stored entries, add a tensor "
-                    "of changes with A + B, or collect entries and build one with SparseTensor.coo");
+    PyErr_SetString(
+        PyExc_TypeError,
+        "the structure of a SparseTensor cannot change, so its elements cannot be "
+        "assigned or deleted; write to A.values to change stored entries, add a tensor "
+        "of changes with A + B, or collect entries and build one with SparseTensor.coo");
     return -1;
 }
 
@@ -56,7 +57,8 @@ static int check_order(PyObject *kwargs) {
         return -1;
     if (!strcmp(order, "C")) return 0;
     PyErr_Format(PyExc_ValueError,
-                 "order must be 'C', not '%s'; for column-major, use A.T.reshape(shape[::-1]).T", order);
+                 "order must be 'C', not '%s'; for column-major, use A.T.reshape(shape[::-1]).T",
+                 order);
     return -1;
 }
 
@@ -73,7 +75,8 @@ static PyObject *reshape(PyObject *self, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(self);
     CT_SCOPED(ct_sparse) result = {0};
     ct_error error;
-    if (CT_RUN(ct_sparse_work(a), ct_sparse_reshape(&result, a, shape.ndim, shape.sides, &error), &error) < 0)
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_reshape(&result, a, shape.ndim, shape.sides, &error),
+               &error) < 0)
         return NULL;
     return ct_py_sparse_result(self, &result);
 }
@@ -109,7 +112,8 @@ static PyObject *transpose(PyObject *self, PyObject *args) {
 static PyObject *diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(self);
     long long offset = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|L:diagonal", (char *[]){"offset", NULL}, &offset))
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|L:diagonal", (char *[]){"offset", NULL},
+                                     &offset))
         return NULL;
     if (a->ndim != 2)
         return PyErr_Format(PyExc_ValueError, "diagonal() needs a matrix, not shape %s",

@@ -23,7 +23,7 @@ typedef enum {
     CT_AT_ZERO_ZERO,     /* the same, and it is zero if all operands are */
     CT_AT_ZERO_PRODUCT,  /* zero times anything finite */
     CT_AT_ZERO_QUOTIENT, /* zero over anything but zero */
-    CT_AT_ZERO_POSITIVE,    /* zero if the right operand is positive */
+    CT_AT_ZERO_POSITIVE, /* zero if the right operand is positive */
 } ct_py_at_zero;
 
 /* An operation on one or two ndarrays or scalars. */

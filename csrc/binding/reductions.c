@@ -40,7 +40,8 @@ static int parse_request(request *r, PyObject *args, PyObject *kwargs) {
             ct_py_dtype_converter, &how->dtype, &r->out, &how->ddof, &r->keepdims);
     if (how->kind == CT_COUNT_NONZERO)
         return PyArg_ParseTupleAndKeywords(args, kwargs, "|O$p:count_nonzero",
-                                           (char *[]){"axis", "keepdims", NULL}, &r->axis, &r->keepdims);
+                                           (char *[]){"axis", "keepdims", NULL}, &r->axis,
+                                           &r->keepdims);
     static const char *const formats[] = {"|OOp:max", "|OOp:min", "|OO$p:argmax", "|OO$p:argmin"};
     return PyArg_ParseTupleAndKeywords(args, kwargs, formats[how->kind - CT_MAX],
                                        (char *[]){"axis", "out", "keepdims", NULL}, &r->axis,
@@ -68,16 +69,19 @@ static PyArrayObject *read_out(PyObject *out, const ct_py_shape *shape) {
     if (!array) return ct_py_wrong_type("out", "an ndarray or a Tensor", out), NULL;
     int ndim = PyArray_NDIM(array);
     const int64_t *sides = (const int64_t *)PyArray_DIMS(array);
-    if (ndim == shape->ndim && (!ndim || !memcmp(sides, shape->sides, (size_t)ndim * sizeof *sides)))
+    if (ndim == shape->ndim &&
+        (!ndim || !memcmp(sides, shape->sides, (size_t)ndim * sizeof *sides)))
         return array;
     PyErr_Format(PyExc_ValueError, "out has shape %s, but the result has shape %s",
-                 ct_format_shape(ndim, sides).text, ct_format_shape(shape->ndim, shape->sides).text);
+                 ct_format_shape(ndim, sides).text,
+                 ct_format_shape(shape->ndim, shape->sides).text);
     return NULL;
 }
 
 static PyObject *reduce(ct_reduction_kind kind, PyObject *self, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(self);
-    request r = {Py_None, Py_None, .how = {kind, .dtype = ct_reduction_dtype(kind, a->values.dtype)}};
+    request r = {Py_None, Py_None,
+                 .how = {kind, .dtype = ct_reduction_dtype(kind, a->values.dtype)}};
     if (!parse_request(&r, args, kwargs) || parse_axes(&r, a) < 0) return NULL;
     ct_py_shape shape = {0};
     for (int axis = 0; axis < a->ndim; axis++) {
@@ -113,9 +117,12 @@ REDUCTION(argmin, CT_ARGMIN)
 REDUCTION(count_nonzero, CT_COUNT_NONZERO)
 
 #define METHOD(name, parameters, summary)                                                          \
-    {#name, CT_METHOD(reduce_##name), CT_KEYWORDS,                                                 \
-     #name "($self, /, axis=None, " parameters ")\n--\n\n" summary                                 \
-           "\n\nAbsent elements count as zeros. The result is an ndarray or a numpy scalar."}
+    {                                                                                              \
+#name, CT_METHOD(reduce_##name), CT_KEYWORDS,                                              \
+            #name                                                                                  \
+            "($self, /, axis=None, " parameters ")\n--\n\n" summary                                \
+            "\n\nAbsent elements count as zeros. The result is an ndarray or a numpy scalar."      \
+    }
 #define FOR_SUMS "dtype=None, out=None, keepdims=False"
 #define FOR_SPREADS "dtype=None, out=None, ddof=0, keepdims=False"
 
@@ -150,11 +157,13 @@ static PyObject *read_along(PyObject *module, PyObject *object, PyObject *given_
 }
 
 static PyObject *normalize(PyObject *module, PyObject *args, PyObject *kwargs) {
-    static const char *const norms[] = {[CT_NORM_L1] = "l1", [CT_NORM_L2] = "l2", [CT_NORM_MAX] = "max"};
+    static const char *const norms[] = {
+        [CT_NORM_L1] = "l1", [CT_NORM_L2] = "l2", [CT_NORM_MAX] = "max"};
     PyObject *object, *given_axis = NULL;
     const char *name = "l2";
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|sO:normalize", (char *[]){"A", "norm", "axis", NULL},
-                                     &object, &name, &given_axis))
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|sO:normalize",
+                                     (char *[]){"A", "norm", "axis", NULL}, &object, &name,
+                                     &given_axis))
         return NULL;
     size_t norm = 0;
     while (norm < CT_COUNT_OF(norms) && strcmp(name, norms[norm]) != 0)
@@ -167,7 +176,8 @@ static PyObject *normalize(PyObject *module, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(tensor);
     CT_SCOPED(ct_sparse) result = {0};
     ct_error error;
-    if (CT_RUN(ct_sparse_work(a), ct_sparse_normalize(&result, a, (ct_norm)norm, axis, &error), &error) < 0)
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_normalize(&result, a, (ct_norm)norm, axis, &error),
+               &error) < 0)
         return NULL;
     return ct_py_sparse_result(tensor, &result);
 }
@@ -185,7 +195,8 @@ static PyObject *top_k(PyObject *module, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(tensor);
     CT_SCOPED(ct_sparse) result = {0};
     ct_error error;
-    if (CT_RUN(ct_sparse_work(a), ct_sparse_top_k(&result, a, k, axis, &error), &error) < 0) return NULL;
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_top_k(&result, a, k, axis, &error), &error) < 0)
+        return NULL;
     return ct_py_sparse_result(tensor, &result);
 }
 

@@ -27,7 +27,8 @@ static PyObject *stack(PyObject *module, PyObject *object, bool vertical) {
     int64_t count = PyTuple_Size(tensors), work = 0;
     CT_SCOPED(ct_array) pointers = {0};
     ct_error error;
-    if (ct_py_check(ct_array_new(&pointers, CT_U8, count * (int64_t)sizeof(void *), &error), &error) < 0)
+    if (ct_py_check(ct_array_new(&pointers, CT_U8, count * (int64_t)sizeof(void *), &error),
+                    &error) < 0)
         return NULL;
     const ct_sparse **parts = pointers.data;
     int ndim = vertical ? 2 : 1;
@@ -43,8 +44,12 @@ static PyObject *stack(PyObject *module, PyObject *object, bool vertical) {
     return ct_py_sparse_wrap(state, &result, NULL);
 }
 
-static PyObject *hstack(PyObject *module, PyObject *parts) { return stack(module, parts, false); }
-static PyObject *vstack(PyObject *module, PyObject *parts) { return stack(module, parts, true); }
+static PyObject *hstack(PyObject *module, PyObject *parts) {
+    return stack(module, parts, false);
+}
+static PyObject *vstack(PyObject *module, PyObject *parts) {
+    return stack(module, parts, true);
+}
 
 static PyMethodDef functions[] = {
     {"hstack", hstack, METH_O,

@@ -53,7 +53,8 @@ static int add_slice(subscript *key, PyObject *slice) {
     Py_ssize_t start = 0, stop = PY_SSIZE_T_MAX, step = 1;
     if (slice && PySlice_Unpack(slice, &start, &stop, &step) < 0) return -1;
     int64_t count = PySlice_AdjustIndices(key->a->shape[key->taken], &start, &stop, step);
-    key->axes[key->taken++] = (choice){SLICE, .chosen = {count ? start : 0, count > 1 ? step : 1, count, NULL}};
+    key->axes[key->taken++] =
+        (choice){SLICE, .chosen = {count ? start : 0, count > 1 ? step : 1, count, NULL}};
     return add_side(key, count);
 }
 
@@ -68,7 +69,8 @@ static int add_integer(subscript *key, PyObject *integer) {
     int64_t index = PyNumber_AsSsize_t(integer, PyExc_IndexError);
     if (index == -1 && PyErr_Occurred()) return -1;
     ct_error error;
-    if (ct_py_check(ct_check_index(&index, key->taken, key->a->shape[key->taken], &error), &error) < 0)
+    if (ct_py_check(ct_check_index(&index, key->taken, key->a->shape[key->taken], &error), &error) <
+        0)
         return -1;
     add_advanced(key, (choice){INTEGER, .chosen = {index, 1, 1, NULL}});
     return 0;
@@ -184,7 +186,8 @@ static int read_key(subscript *key, PyObject *object) {
         ellipses += item == Py_Ellipsis;
     }
     int ndim = key->a->ndim;
-    if (ellipses > 1) return PyErr_SetString(PyExc_IndexError, "an index can hold only one ..."), -1;
+    if (ellipses > 1)
+        return PyErr_SetString(PyExc_IndexError, "an index can hold only one ..."), -1;
     if (used > ndim) {
         PyErr_Format(PyExc_IndexError, "too many indices: %zd for a tensor of shape %s", used,
                      ct_format_shape(ndim, key->a->shape).text);
@@ -208,7 +211,8 @@ static int broadcast_arrays(ct_py_shape *shape, const subscript *key) {
     for (const choice *axis = key->axes; axis < key->axes + key->taken; axis++) {
         int ndim = axis->array ? PyArray_NDIM(axis->array) : 0;
         for (int i = 0; i < ndim; i++) {
-            int64_t side = PyArray_DIM(axis->array, i), *common = &shape->sides[shape->ndim - ndim + i];
+            int64_t side = PyArray_DIM(axis->array, i),
+                    *common = &shape->sides[shape->ndim - ndim + i];
             if (*common == 1) *common = side;
             if (side == 1 || side == *common) continue;
             PyErr_Format(PyExc_IndexError,
@@ -238,8 +242,8 @@ static bool arrays_form_grid(const subscript *key, int ndim) {
 /* Lists and checks the indices of an axis, repeated to fill `shape` unless that is NULL. */
 static int list_ids(subscript *key, int axis, const ct_py_shape *shape) {
     choice *own = &key->axes[axis];
-    CT_REF(PyObject) given = own->array ? Py_NewRef((PyObject *)own->array)
-                                        : PyLong_FromLongLong(own->chosen.start);
+    CT_REF(PyObject) given =
+        own->array ? Py_NewRef((PyObject *)own->array) : PyLong_FromLongLong(own->chosen.start);
     bool natural = own->array && PyArray_ISUNSIGNED(own->array);
     ct_dtype dtype = natural ? CT_U64 : CT_I64;
     CT_REF(PyArrayObject) flat = NULL;
@@ -247,12 +251,14 @@ static int list_ids(subscript *key, int axis, const ct_py_shape *shape) {
         flat = ct_py_new_ndarray(dtype, shape->ndim, shape->sides, false);
         if (flat && PyArray_CopyObject(flat, given) < 0) return -1;
     } else if (given) {
-        flat = (PyArrayObject *)PyArray_FromAny(given, ct_py_descr(dtype), 0, 0, NPY_ARRAY_CARRAY_RO, NULL);
+        flat = (PyArrayObject *)PyArray_FromAny(given, ct_py_descr(dtype), 0, 0,
+                                                NPY_ARRAY_CARRAY_RO, NULL);
     }
     if (!flat) return -1;
     ct_array items = {.data = PyArray_DATA(flat), .length = PyArray_SIZE(flat), .dtype = dtype};
     ct_error error;
-    if (CT_RUN(items.length, ct_check_indices(&own->ids, &items, axis, key->a->shape[axis], &error), &error) < 0)
+    if (CT_RUN(items.length, ct_check_indices(&own->ids, &items, axis, key->a->shape[axis], &error),
+               &error) < 0)
         return -1;
     own->chosen = (ct_selection){.count = own->ids.length, .ids = own->ids.data};
     return 0;
@@ -341,8 +347,10 @@ static int64_t work_of(const subscript *key) {
     const ct_sparse *a = key->a;
     int64_t work = ct_sparse_work(a);
     if (a->format != CT_CSR && a->format != CT_CSC) return key->arrays ? INT64_MAX : work;
-    const ct_selection *lines = &key->axes[ct_line_axis(a)].chosen, *rest = &key->axes[!ct_line_axis(a)].chosen;
-    return ct_add_sat(ct_mul_sat(lines->count, work / a->outer.length + 1), rest->ids ? rest->count : 0);
+    const ct_selection *lines = &key->axes[ct_line_axis(a)].chosen,
+                       *rest = &key->axes[!ct_line_axis(a)].chosen;
+    return ct_add_sat(ct_mul_sat(lines->count, work / a->outer.length + 1),
+                      rest->ids ? rest->count : 0);
 }
 
 static PyObject *read_elements(const subscript *key) {
@@ -354,7 +362,8 @@ static PyObject *read_elements(const subscript *key) {
     }
     _Alignas(CT_MAX_ITEM_SIZE) char one[CT_MAX_ITEM_SIZE];
     CT_REF(PyArrayObject) many = NULL;
-    if (key->arrays && !(many = ct_py_new_ndarray(a->values.dtype, key->shape.ndim, key->shape.sides, false)))
+    if (key->arrays &&
+        !(many = ct_py_new_ndarray(a->values.dtype, key->shape.ndim, key->shape.sides, false)))
         return NULL;
     void *to = many ? PyArray_DATA(many) : one;
     int64_t count = ct_shape_size(key->shape.ndim, key->shape.sides);

@@ -84,16 +84,21 @@ CT_INLINE void merge_line(merge_kind kind, merger *m) {
 }
 
 CT_INLINE operand operand_of(const ct_sparse *a, const ct_array *to, ct_dtype width, int64_t size) {
-    return (operand){ct_with_width(a->inner, width), a->values.data, to ? to->data : NULL,
-                     size ? size : ct_item_size(a->values.dtype), 0, 0};
+    return (operand){ct_with_width(a->inner, width),
+                     a->values.data,
+                     to ? to->data : NULL,
+                     size ? size : ct_item_size(a->values.dtype),
+                     0,
+                     0};
 }
 
 CT_INLINE int64_t merge_lines_as(ct_dtype width, int64_t size, merge_kind kind, const merging *job,
                                  int64_t first, int64_t last, int64_t at) {
     merger m = {operand_of(job->a, &job->out->values, width, size),
-                operand_of(job->b, job->b_values, width, size), ct_with_width(job->out->inner, width),
-                at, job->b_sign};
-    ct_array a_outer = ct_with_width(job->a->outer, width), b_outer = ct_with_width(job->b->outer, width);
+                operand_of(job->b, job->b_values, width, size),
+                ct_with_width(job->out->inner, width), at, job->b_sign};
+    ct_array a_outer = ct_with_width(job->a->outer, width),
+             b_outer = ct_with_width(job->b->outer, width);
     ct_array new_outer = ct_with_width(job->out->outer, width);
     for (int64_t line = first; line < last; line++) {
         m.x.p = ct_index(a_outer, line);
@@ -119,7 +124,8 @@ static bool is_usual(const merging *job) {
 #define DEFINE_MERGE(name, kind)                                                                   \
     static int64_t name(const void *context, int64_t first, int64_t last, int64_t at) {            \
         const merging *job = context;                                                              \
-        return CT_SPECIALISE(is_usual(job), ct_item_size(job->a->values.dtype), merge_lines_as, kind, job, first, last, at); \
+        return CT_SPECIALISE(is_usual(job), ct_item_size(job->a->values.dtype), merge_lines_as,    \
+                             kind, job, first, last, at);                                          \
     }
 
 DEFINE_MERGE(unite_lines, UNION)
@@ -129,8 +135,11 @@ DEFINE_MERGE(add_lines, SUM)
 static ct_status merge_compressed(const merging *job, int64_t room, ct_error *error) {
     const ct_sparse *a = job->a, *b = job->b;
     ct_sparse *out = job->out;
-    CT_TRY(ct_compressed_new(out, a->format, a->values.dtype, a->shape[0], a->shape[1], room, error));
-    ct_fill_fn fill = job->kind == SUM ? add_lines : job->kind == UNION ? unite_lines : intersect_lines;
+    CT_TRY(
+        ct_compressed_new(out, a->format, a->values.dtype, a->shape[0], a->shape[1], room, error));
+    ct_fill_fn fill = job->kind == SUM     ? add_lines
+                      : job->kind == UNION ? unite_lines
+                                           : intersect_lines;
     CT_TRY(ct_fill_lines(&(ct_line_filler){a, b, out, job->b_values, fill, job}, error));
     out->canonical = true;
     return ct_sparse_recheck(out, ct_sparse_is_private(a) ? b : a, error);
@@ -153,11 +162,12 @@ static ct_status merge_coordinates(const merging *job, int64_t room, ct_error *e
     CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, a->shape, room, error));
     int64_t a_size = ct_item_size(a->values.dtype), b_size = ct_item_size(b->values.dtype), at = 0;
     for (int64_t p = 0, q = 0, turn = 0; p + q < room; turn++) {
- CT_TRY(ct_poll_every(turn, error));
+        CT_TRY(ct_poll_every(turn, error));
         int order = compare_entries(a, p, b, q);
         bool in_a = order <= 0, in_b = order >= 0;
         for (int axis = 0; axis < a->ndim; axis++)
-            ct_set_index(out->coords[axis], at, ct_index((in_a ? a : b)->coords[axis], in_a ? p : q));
+            ct_set_index(out->coords[axis], at,
+                         ct_index((in_a ? a : b)->coords[axis], in_a ? p : q));
         ct_move_item(out->values.data, at, in_a ? a->values.data : zero, in_a ? p : 0, a_size);
         ct_move_item(job->b_values->data, at, in_b ? b->values.data : zero, in_b ? q : 0, b_size);
         at += job->kind == UNION || order == 0;

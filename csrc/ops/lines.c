@@ -163,7 +163,8 @@ ct_status ct_fill_lines(const ct_line_filler *filler, ct_error *error) {
     int64_t nnz = close_gaps(&job, pieces);
     if (filler->more_values) filler->more_values->length = nnz;
     ct_sparse *out = filler->out;
-    if (out->inner.length - nnz > nnz / 4 + SPARE_ENTRIES) return ct_compressed_trim(out, nnz, error);
+    if (out->inner.length - nnz > nnz / 4 + SPARE_ENTRIES)
+        return ct_compressed_trim(out, nnz, error);
     out->inner.length = out->values.length = nnz;
     return CT_OK;
 }

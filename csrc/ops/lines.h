@@ -13,13 +13,13 @@ static inline int ct_line_axis(const ct_sparse *a) {
     return a->format == CT_CSC;
 }
 
-/* Evaluates body(width, size, ...). For int32 indices and items of 1, 4 or 8 bytes, the usual cases,
- * both are constants; otherwise the width is CT_ANY_WIDTH and the size 0. */
+/* Evaluates body(width, size, ...). For int32 indices and items of 1, 4 or 8 bytes, the usual
+ * cases, both are constants; otherwise the width is CT_ANY_WIDTH and the size 0. */
 #define CT_SPECIALISE(all_int32, item_size, body, ...)                                             \
     ((all_int32) && (item_size) == 4   ? body(CT_I32, 4, __VA_ARGS__)                              \
      : (all_int32) && (item_size) == 8 ? body(CT_I32, 8, __VA_ARGS__)                              \
-     : (all_int32) && (item_size) == 1 ? body(CT_I32, 1, __VA_ARGS__) \
-     : body(CT_ANY_WIDTH, 0, __VA_ARGS__))
+     : (all_int32) && (item_size) == 1 ? body(CT_I32, 1, __VA_ARGS__)                              \
+                                       : body(CT_ANY_WIDTH, 0, __VA_ARGS__))
 #define CT_ANY_WIDTH CT_DTYPE_COUNT
 
 /* A copy of `indices` whose width, within such a body, the compiler knows. */

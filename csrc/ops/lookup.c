@@ -169,7 +169,8 @@ CT_INLINE bool sample_lines_as(ct_dtype width, int64_t size, const sampling *job
 static void sample_lines(const void *context, int64_t first, int64_t last, int worker) {
     (void)worker;
     const sampling *job = context;
-    (void)CT_SPECIALISE(job->a->inner.dtype == CT_I32, job->size, sample_lines_as, job, first, last);
+    (void)CT_SPECIALISE(job->a->inner.dtype == CT_I32, job->size, sample_lines_as, job, first,
+                        last);
 }
 
 ct_status ct_sample_dense(ct_array *out, const ct_dense *dense, const ct_sparse *a,
@@ -178,7 +179,8 @@ ct_status ct_sample_dense(ct_array *out, const ct_dense *dense, const ct_sparse 
     if (!out->length) return CT_OK;
     sampling job = {out->data, dense->data, a, ct_item_size(dense->dtype), {0}};
     for (int axis = 0; axis < dense->ndim; axis++)
-        if (dense->shape[axis] > 1) job.strides[a->ndim - dense->ndim + axis] = dense->strides[axis];
+        if (dense->shape[axis] > 1)
+            job.strides[a->ndim - dense->ndim + axis] = dense->strides[axis];
     if (a->format != CT_COO)
         return ct_for_lines(&a->outer, ct_threads_for_lines(&a->outer), sample_lines, &job, error);
     for (int64_t p = 0; p < out->length; p++) {

@@ -91,15 +91,16 @@ static ct_status comparable(ct_array *out, const ct_array *values, ct_error *err
 
 static ct_status run_on_runs(ordering job, ct_lines_fn run, ct_error *error) {
     int64_t ends[2] = {0, job.groups->nnz};
-    job.outer = job.groups->layout == CT_IN_RUNS ? job.groups->outer : (ct_array){ends, NULL, 2, CT_I64};
+    job.outer =
+        job.groups->layout == CT_IN_RUNS ? job.groups->outer : (ct_array){ends, NULL, 2, CT_I64};
     return ct_for_lines(&job.outer, ct_threads_for_lines(&job.outer), run, &job, error);
 }
 
 static ct_status find_extremes(ct_array *out, const ct_groups *groups, const ct_array *values,
                                int64_t length, bool largest, ct_error *error) {
     CT_TRY(ct_array_new(out, values->dtype, groups->count, error));
-    ordering job = {groups, kernels_for[values->dtype], values->data, largest, length,
-                    .results = out->data};
+    ordering job = {groups, kernels_for[values->dtype], values->data, largest,
+                    length, .results = out->data};
     if (groups->layout != CT_SCATTERED) return run_on_runs(job, job.use->extreme_runs, error);
     CT_SCOPED(ct_array) sizes = {0};
     if (groups->nnz >= length) CT_TRY(ct_group_sizes(&sizes, groups, error));
@@ -193,20 +194,24 @@ static ct_status top_k_of_rows(ct_sparse *out, const ct_sparse *a, int64_t k, ct
     if (rows.format == CT_COO) CT_TRY(find_runs(&runs, &rows, error));
     CT_TRY(comparable(&keys, &rows.values, error));
     CT_TRY(ct_array_zeros(&flags, CT_U8, keys.length, error));
-    ordering job = {.values = keys.data, .outer = rows.format == CT_COO ? runs : rows.outer,
-                    .results = flags.data, .k = ct_min(k, keys.length)};
+    ordering job = {.values = keys.data,
+                    .outer = rows.format == CT_COO ? runs : rows.outer,
+                    .results = flags.data,
+                    .k = ct_min(k, keys.length)};
     int threads = ct_threads_for_lines(&job.outer);
     job.heap_stride = job.k + CT_CACHE_LINE;
     CT_TRY(ct_array_new(&heaps, keys.dtype, threads * job.heap_stride, error));
     job.heaps = heaps.data;
-    if (k) CT_TRY(ct_for_lines(&job.outer, threads, kernels_for[keys.dtype]->flag_top, &job, error));
+    if (k)
+        CT_TRY(ct_for_lines(&job.outer, threads, kernels_for[keys.dtype]->flag_top, &job, error));
     if (rows.format == ct_working_format(a)) return ct_sparse_filter(out, &rows, flags.data, error);
     CT_SCOPED(ct_sparse) kept = {0};
     CT_TRY(ct_sparse_filter(&kept, &rows, flags.data, error));
     return ct_sparse_convert(out, &kept, a->format, NULL, error);
 }
 
-ct_status ct_sparse_top_k(ct_sparse *out, const ct_sparse *a, int64_t k, int axis, ct_error *error) {
+ct_status ct_sparse_top_k(ct_sparse *out, const ct_sparse *a, int64_t k, int axis,
+                          ct_error *error) {
     if (axis == a->ndim - 1) return top_k_of_rows(out, a, k, error);
     CT_SCOPED(ct_sparse) unpacked = {0}, turned = {0}, kept = {0};
     CT_TRY(ct_sparse_guard(&unpacked, a, ct_working_format(a), false, error));

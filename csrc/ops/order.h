@@ -1,5 +1,6 @@
 /* Operations that compare values. As in numpy, NaN beats every number, whether the largest or the
- * smallest is sought; the first of equals wins; and complex numbers go by their real parts first. */
+ * smallest is sought; the first of equals wins; and complex numbers go by their real parts first.
+ */
 #pragma once
 
 #include "ops/groups.h"

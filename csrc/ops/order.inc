@@ -1,5 +1,6 @@
 /* Comparing values of type VAL. Included once for each type, with TYPED(name), LESS(a, b) and the
- * ends of its range, LOWEST and HIGHEST, defined; and for floats SSE(name), which names an intrinsic. */
+ * ends of its range, LOWEST and HIGHEST, defined; and for floats SSE(name), which names an
+ * intrinsic. */
 
 CT_INLINE bool TYPED(is_nan)(VAL x) {
     VAL same = x;
@@ -34,7 +35,8 @@ CT_INLINE VAL TYPED(extreme_of_run)(bool largest, const VAL *values, int64_t cou
                 x[v] = SSE(loadu)(block + v * WIDTH);
                 lanes[v] = largest ? SSE(max)(lanes[v], x[v]) : SSE(min)(lanes[v], x[v]);
             }
-            unordered = SSE(or)(unordered, SSE(or)(SSE(cmpunord)(x[0], x[1]), SSE(cmpunord)(x[2], x[3])));
+            unordered =
+                SSE(or)(unordered, SSE(or)(SSE(cmpunord)(x[0], x[1]), SSE(cmpunord)(x[2], x[3])));
         }
         has_nan = SSE(movemask)(unordered);
         for (int v = 1; v < VECTORS; v++)
@@ -144,7 +146,8 @@ static void TYPED(flag_top)(const void *context, int64_t first, int64_t last, in
             ties += !TYPED(beats)(true, heap[at], least);
         for (int64_t p = 0; p < size; p++) {
             VAL x = values[p];
-            bool takes_tie = (ties > 0) & !TYPED(beats)(true, least, x) & !TYPED(beats)(true, x, least);
+            bool takes_tie =
+                (ties > 0) & !TYPED(beats)(true, least, x) & !TYPED(beats)(true, x, least);
             ties -= takes_tie;
             flags[p] = takes_tie | (TYPED(beats)(true, x, least) & (x != 0));
         }

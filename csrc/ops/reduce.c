@@ -195,7 +195,8 @@ static ct_status check_sizes(const ct_sparse *a, const ct_reduction *how, ct_err
 ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction *how,
                            ct_error *error) {
     CT_TRY(check_sizes(a, how, error));
-    if (how->kind == CT_ARGMAX || how->kind == CT_ARGMIN) return find_positions(out, a, *how, error);
+    if (how->kind == CT_ARGMAX || how->kind == CT_ARGMIN)
+        return find_positions(out, a, *how, error);
     /* Duplicates of a float can go straight into a sum; integers wrap and bools saturate first. */
     bool canonical = how->kind > CT_MEAN || a->values.dtype <= CT_F16 || is_exact(how->dtype);
     ct_status (*reduce)(ct_array *, const ct_sparse *, const ct_reduction *, ct_error *) =
@@ -203,6 +204,7 @@ ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction
     if (how->axes == ct_all_axes(a) && (a->canonical || !canonical))
         return reduce(out, a, how, error); /* reads no index */
     CT_SCOPED(ct_sparse) guarded = {0};
-    CT_TRY(ct_sparse_guard(&guarded, a, how->axes ? ct_working_format(a) : CT_COO, canonical, error));
+    CT_TRY(
+        ct_sparse_guard(&guarded, a, how->axes ? ct_working_format(a) : CT_COO, canonical, error));
     return reduce(out, &guarded, how, error);
 }

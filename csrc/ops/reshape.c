@@ -40,8 +40,9 @@ static void split_off_axis(int64_t *positions, int64_t count, int64_t side, int6
     bool multiplies = side > 1 && ct_mul_sat(side, size) < INT64_MAX;
     uint64_t reciprocal = UINT64_MAX / (uint64_t)side + 1;
     for (int64_t i = 0; i < count; i++) {
-        int64_t quotient = multiplies ? (int64_t)((__uint128_t)(uint64_t)positions[i] * reciprocal >> 64)
-                                      : positions[i] / side;
+        int64_t quotient = multiplies
+                               ? (int64_t)((__uint128_t)(uint64_t)positions[i] * reciprocal >> 64)
+                               : positions[i] / side;
         ct_set_index(coords, start + i, positions[i] - quotient * side);
         positions[i] = quotient;
     }
@@ -73,7 +74,8 @@ static ct_status reshape_task(void *context, int64_t task, int worker, ct_error 
 /* `a` as private coordinates. Values stay shared only if no owner would sort them. */
 static ct_status as_coordinates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     CT_TRY(ct_sparse_guard(out, a, CT_COO, false, error));
-    if (a->canonical || ct_sparse_is_private(a) || out->values.buffer != a->values.buffer) return CT_OK;
+    if (a->canonical || ct_sparse_is_private(a) || out->values.buffer != a->values.buffer)
+        return CT_OK;
     CT_SCOPED(ct_array) shared = ct_array_move(&out->values);
     return ct_array_copy(&out->values, &shared, shared.dtype, error);
 }
@@ -139,7 +141,8 @@ static ct_status complete_shape(int64_t *shape, int ndim, const ct_sparse *a, ct
 
 ct_status ct_sparse_reshape(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
                             ct_error *error) {
-    if (!ndim) return ct_fail(error, CT_INVALID, "a sparse tensor needs 1 axis or more, not shape ()");
+    if (!ndim)
+        return ct_fail(error, CT_INVALID, "a sparse tensor needs 1 axis or more, not shape ()");
     int64_t sides[CT_MAX_RANK];
     int sources[CT_MAX_RANK];
     memcpy(sides, shape, (size_t)ndim * sizeof *sides);

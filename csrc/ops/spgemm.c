@@ -1,6 +1,7 @@
 /* Gustavson's algorithm: each row of the result is a sum of rows of the right operand, gathered in
  * a dense row of scratch. One pass counts the entries and a second computes them. Axes that are
- * mostly unused are first cut down to the indices in use, so scratch is in step with the entries. */
+ * mostly unused are first cut down to the indices in use, so scratch is in step with the entries.
+ */
 #include "ops/spgemm.h"
 
 #include "base/pool.h"
@@ -43,7 +44,8 @@ CT_INLINE walk start_walk(const product *job, ct_dtype width, int worker) {
     return w;
 }
 
-/* Marks a column, and tells whether it is new to the row. Nothing branches on that: it is random. */
+/* Marks a column, and tells whether it is new to the row. Nothing branches on that: it is random.
+ */
 CT_INLINE bool visit(walk w, int64_t col, int64_t mark) {
     bool is_new = ct_index(w.marks, col) != mark;
     ct_set_index(w.marks, col, mark);
@@ -54,7 +56,8 @@ CT_INLINE void count_rows_as(walk w, const product *job, int64_t first, int64_t 
     int64_t *counts = job->counts, cols = job->b->shape[1];
     for (int64_t row = first; row < last; row++) {
         int64_t found = 0;
-        for (int64_t p = ct_index(w.a_outer, row), stop = ct_index(w.a_outer, row + 1); p < stop; p++) {
+        for (int64_t p = ct_index(w.a_outer, row), stop = ct_index(w.a_outer, row + 1); p < stop;
+             p++) {
             int64_t k = ct_index(w.a_inner, p);
             for (int64_t q = ct_index(w.b_outer, k), end = ct_index(w.b_outer, k + 1); q < end; q++)
                 found += visit(w, ct_index(w.b_inner, q), row + 1);
@@ -109,7 +112,8 @@ static const ct_lines_fn multiply_rows[CT_DTYPE_COUNT] = {
     [CT_F64] = multiply_rows_f64, [CT_C64] = multiply_rows_c64, [CT_C128] = multiply_rows_c128};
 
 /* How many products come before each row of the result. */
-static ct_status count_work(ct_array *out, const ct_sparse *a, const ct_sparse *b, ct_error *error) {
+static ct_status count_work(ct_array *out, const ct_sparse *a, const ct_sparse *b,
+                            ct_error *error) {
     CT_TRY(ct_array_new(out, CT_I64, a->outer.length, error));
     ct_array inner = a->inner, b_outer = b->outer;
     int64_t *before = out->data, work = before[0] = 0;
@@ -229,7 +233,8 @@ static ct_status multiply(ct_sparse *out, const ct_sparse *a, const ct_sparse *b
 
     bool few_rows = a->format != CT_CSR && ct_is_vast(shape[0], ct_sparse_work(a));
     bool few_shared = ct_is_vast(ct_add_sat(a->shape[1], b->values.length), a->values.length);
-    CT_TRY(prepare(&left, a, sums, few_rows ? &row_ids : NULL, few_shared ? &shared_ids : NULL, error));
+    CT_TRY(prepare(&left, a, sums, few_rows ? &row_ids : NULL, few_shared ? &shared_ids : NULL,
+                   error));
     if (few_shared) {
         ct_selection used = {.count = shared_ids.length, .ids = shared_ids.data};
         CT_TRY(ct_sparse_take(&needed, b, 0, &used, error));

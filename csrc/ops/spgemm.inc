@@ -11,10 +11,12 @@ CT_INLINE void TYPED(multiply_rows_as)(ct_dtype width, const product *job, int64
     VAL *restrict sums = (VAL *)job->sums.data + worker * job->stride;
     for (int64_t row = first; row < last; row++) {
         int64_t found = 0, mark = -row - 1; /* counting left the marks above zero */
-        for (int64_t p = ct_index(w.a_outer, row), stop = ct_index(w.a_outer, row + 1); p < stop; p++) {
+        for (int64_t p = ct_index(w.a_outer, row), stop = ct_index(w.a_outer, row + 1); p < stop;
+             p++) {
             int64_t k = ct_index(w.a_inner, p);
             VAL x = a_values[p];
-            for (int64_t q = ct_index(w.b_outer, k), end = ct_index(w.b_outer, k + 1); q < end; q++) {
+            for (int64_t q = ct_index(w.b_outer, k), end = ct_index(w.b_outer, k + 1); q < end;
+                 q++) {
                 int64_t col = ct_index(w.b_inner, q);
                 sums[col] += MULTIPLY(x, b_values[q]);
                 ct_set_index(w.columns, found, col);

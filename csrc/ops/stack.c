@@ -67,7 +67,8 @@ static ct_status plan(layout *whole, const ct_sparse *const *parts, int64_t coun
             if (other != axis && shape[other] != whole->shape[other])
                 return mismatch(parts, i, axis, error);
         if (__builtin_add_overflow(length, shape[axis], &length))
-            return ct_fail(error, CT_OVERFLOW, "the joined length of axis %d overflows int64", axis);
+            return ct_fail(error, CT_OVERFLOW, "the joined length of axis %d overflows int64",
+                           axis);
         whole->dtype = ct_promote(whole->dtype, parts[i]->values.dtype);
         if (parts[i]->ndim == ndim) formats |= 1U << parts[i]->format;
     }

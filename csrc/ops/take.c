@@ -12,7 +12,8 @@
 
 ct_status ct_check_index(int64_t *index, int axis, int64_t length, ct_error *error) {
     if (*index < -length || *index >= length)
-        return ct_fail(error, CT_OUT_OF_RANGE, "index %" PRId64 OUT_OF_BOUNDS, *index, axis, length);
+        return ct_fail(error, CT_OUT_OF_RANGE, "index %" PRId64 OUT_OF_BOUNDS, *index, axis,
+                       length);
     if (*index < 0) *index += length;
     return CT_OK;
 }
@@ -154,7 +155,8 @@ static ct_status repeat_entries(ct_sparse *out, const ct_sparse *a, int axis, in
     bool coo = a->format == CT_COO;
     ct_array places = coo ? a->coords[axis] : a->inner;
     int64_t length = a->shape[axis], size = ct_item_size(a->values.dtype);
-    CT_TRY(new_like(out, a, axis, length, count_copies(places, next, next + length, length), error));
+    CT_TRY(
+        new_like(out, a, axis, length, count_copies(places, next, next + length, length), error));
     ct_array new_places = coo ? out->coords[axis] : out->inner;
     for (int64_t line = 0, p = 0, at = 0; line < (coo ? 1 : ct_line_count(a)); line++) {
         for (int64_t stop = coo ? places.length : ct_index(a->outer, line + 1); p < stop; p++) {

@@ -54,8 +54,10 @@ typedef struct {
 #define TYPED(name) name##_i64
 #include "ops/totals.inc"
 
-static const kernels *const kernels_for[CT_DTYPE_COUNT] = {
-    [CT_F32] = &kernels_f32, [CT_F64] = &kernels_f64, [CT_I32] = &kernels_i32, [CT_I64] = &kernels_i64};
+static const kernels *const kernels_for[CT_DTYPE_COUNT] = {[CT_F32] = &kernels_f32,
+                                                           [CT_F64] = &kernels_f64,
+                                                           [CT_I32] = &kernels_i32,
+                                                           [CT_I64] = &kernels_i64};
 
 static ct_status total(ct_array *out, totalling job, ct_dtype dtype, ct_error *error) {
     const ct_groups *groups = job.groups;
@@ -63,7 +65,8 @@ static ct_status total(ct_array *out, totalling job, ct_dtype dtype, ct_error *e
     ct_dtype wide = ct_is_integer(dtype) ? CT_I64 : CT_F64;
     if (groups->layout != CT_SCATTERED) {
         int64_t ends[2] = {0, groups->nnz};
-        job.outer = groups->layout == CT_IN_RUNS ? groups->outer : (ct_array){ends, NULL, 2, CT_I64};
+        job.outer =
+            groups->layout == CT_IN_RUNS ? groups->outer : (ct_array){ends, NULL, 2, CT_I64};
         CT_TRY(ct_array_new(out, wide, groups->count, error));
         job.totals = out->data;
         return ct_for_lines(&job.outer, ct_threads_for_lines(&job.outer), use->runs, &job, error);

@@ -68,9 +68,9 @@ static ct_status TYPED(scatter)(void *context, int64_t part, int worker, ct_erro
     (void)worker;
     const totalling *job = context;
     ct_array ids = job->groups->ids;
-    bool valid = ids.dtype == CT_I32
-                     ? FOR_TERM(job->term, TYPED(total_scattered), ct_with_width(ids, CT_I32), job, part)
-                     : TYPED(total_scattered)(job->term, ids, job, part);
+    bool valid = ids.dtype == CT_I32 ? FOR_TERM(job->term, TYPED(total_scattered),
+                                                ct_with_width(ids, CT_I32), job, part)
+                                     : TYPED(total_scattered)(job->term, ids, job, part);
     return valid ? CT_OK : ct_indices_changed(job->groups->source, error);
 }
 

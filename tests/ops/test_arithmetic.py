@@ -4,10 +4,10 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from matrices import DTYPES, awkward_forms, dense_matrix, values
-from operands import assert_is, forms, scrambled
 
 import ctensor as ct
+from matrices import DTYPES, awkward_forms, dense_matrix, values
+from operands import assert_is, forms, scrambled
 
 UFUNCS = sorted(
     {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature and f.nin <= 2},

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from matrices import DTYPES, dense_matrix
-from operands import assert_is, borrowed, forms
 
 import ctensor as ct
+from matrices import DTYPES, dense_matrix
+from operands import assert_is, borrowed, forms
 
 
 def assert_indexes_like_numpy(tensor, dense, key):
@@ -19,7 +19,9 @@ def random_key(rng, shape):
     length = rng.integers(0, 5)
     key = []
     for side in shape[: rng.integers(0, len(shape) + 1) if rng.random() < 0.3 else None]:
-        ends = [None if rng.random() < 0.3 else int(rng.integers(-side - 2, side + 3)) for _ in "ab"]
+        ends = [
+            None if rng.random() < 0.3 else int(rng.integers(-side - 2, side + 3)) for _ in "ab"
+        ]
         mask = np.zeros(side, bool)
         mask[rng.permutation(side)[:length]] = True
         choices = [slice(None), slice(*ends), slice(*ends, int(rng.choice([-3, -1, 2])))]
@@ -68,7 +70,15 @@ def test_keys_of_other_types(rng):
 
     dense = dense_matrix(rng, (5, 6), density=0.7)
     matrix = ct.sparse(dense)
-    for key in (np.int8(-1), np.array(3), Two(), [], range(1, 4), np.array([3, 1], ">u2"), dense > 0):
+    for key in (
+        np.int8(-1),
+        np.array(3),
+        Two(),
+        [],
+        range(1, 4),
+        np.array([3, 1], ">u2"),
+        dense > 0,
+    ):
         assert_indexes_like_numpy(matrix, dense, key)
     np.testing.assert_array_equal(matrix[matrix > 0], dense[dense > 0])
     assert_is(matrix[matrix[:, 0] > 0], dense[dense[:, 0] > 0])

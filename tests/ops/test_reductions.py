@@ -3,11 +3,11 @@ import warnings
 
 import numpy as np
 import pytest
-from matrices import DTYPES, dense_matrix
-from operands import assert_is, forms
 from sklearn.preprocessing import normalize
 
 import ctensor as ct
+from matrices import DTYPES, dense_matrix
+from operands import assert_is, forms
 
 SUMS = ["sum", "mean", "var", "std"]
 PICKS = ["max", "min", "argmax", "argmin"]
@@ -85,7 +85,9 @@ def test_numpy_functions_and_their_arguments(rng):
         np.testing.assert_allclose(out, function(dense, axis=0))
     assert_reduces_like_numpy(matrix, dense, "var", axis=1, ddof=1)
     for dtype in ("f4", "c16", "i1", "u8", "?"):
-        assert_reduces_like_numpy(matrix.astype("i4"), dense.astype("i4"), "sum", axis=1, dtype=dtype)
+        assert_reduces_like_numpy(
+            matrix.astype("i4"), dense.astype("i4"), "sum", axis=1, dtype=dtype
+        )
     assert_reduces_like_numpy(matrix, dense, "sum", dtype="i8")
     assert_reduces_like_numpy(matrix, dense, "mean", dtype="f4")
 

@@ -6,11 +6,11 @@ import threading
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from matrices import dense_matrix, with_row_lengths
-from operands import borrowed, forms, rebuilt
 
 import ctensor as ct
 from ctensor import _ctensor
+from matrices import dense_matrix, with_row_lengths
+from operands import borrowed, forms, rebuilt
 
 
 def ids(side):

@@ -3,10 +3,10 @@ import time
 
 import numpy as np
 import pytest
-from matrices import DTYPES, assert_product, dense_matrix
-from operands import assert_is, forms, scrambled
 
 import ctensor as ct
+from matrices import DTYPES, assert_product, dense_matrix
+from operands import assert_is, forms, scrambled
 
 
 def spread_out(dense, shape):

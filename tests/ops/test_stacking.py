@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from matrices import DTYPES, dense_matrix
-from operands import assert_is, forms, scrambled
 
 import ctensor as ct
+from matrices import DTYPES, dense_matrix
+from operands import assert_is, forms, scrambled
 
 
 @pytest.mark.parametrize(
