@@ -30,12 +30,12 @@ CT_INLINE int64_t offset_of(grid_axis axis, int64_t index) {
     return ct_min(cell, axis.last_cell) * axis.stride;
 }
 
-static void flag_entries(uint8_t *flags, const ct_sparse *a, int64_t start, int64_t n) {
+static int64_t flag_entries(uint8_t *flags, const ct_sparse *a, int64_t start, int64_t n) {
     const ct_dtype_info *type = &ct_dtypes[a->values.dtype];
-    type->flag_nonzero(flags, ct_array_item(&a->values, start), type->size, n);
+    return type->flag_nonzero(flags, ct_array_item(&a->values, start), type->size, n);
 }
 
-/* Each of these counts entries, or blocks, start to stop - 1. False means a bad index. */
+/* The count_ functions take entries, or blocks, start to stop - 1. False means a bad index. */
 
 static bool count_coordinates(const binning *job, int64_t *grid, int64_t start, int64_t stop) {
     const ct_sparse *a = job->a;
@@ -69,24 +69,55 @@ static bool count_inner(const ct_sparse *a, grid_axis along, int64_t *cells, int
     return true;
 }
 
+/* Reads through the values from `next` to `end` - 1, a chunk of flags at a time. */
+typedef struct {
+    int64_t next, end, used, filled;
+    bool all_set;
+    uint8_t flags[CHUNK];
+} flag_reader;
+
+/* How many of the next n values are not zero. */
+CT_INLINE int64_t read_flags(flag_reader *reader, const ct_sparse *a, int64_t n) {
+    int64_t count = 0;
+    while (n > 0) {
+        if (reader->used == reader->filled) {
+            reader->used = 0;
+            reader->filled = ct_min(CHUNK, reader->end - reader->next);
+            int64_t set = flag_entries(reader->flags, a, reader->next, reader->filled);
+            reader->all_set = set == reader->filled;
+            reader->next += reader->filled;
+        }
+        int64_t run = ct_min(n, reader->filled - reader->used);
+        if (reader->all_set)
+            count += run;
+        else
+            for (int64_t i = 0; i < run; i++)
+                count += reader->flags[reader->used + i];
+        reader->used += run;
+        n -= run;
+    }
+    return count;
+}
+
 static bool count_blocks(const binning *job, int64_t *grid, int64_t line, int64_t start,
                          int64_t stop) {
     const ct_sparse *a = job->a;
     const grid_axis rows = job->rows, cols = job->cols;
     const int64_t height = a->block[0], width = a->block[1], across = ct_line_length(a);
-    uint8_t flags[CHUNK];
-    int64_t entry = start * height * width, end = stop * height * width, used = CHUNK;
+    const int64_t top = line * height, first_row = offset_of(rows, top);
+    const bool one_row = first_row == offset_of(rows, top + height - 1);
+    flag_reader reader = {.next = start * height * width, .end = stop * height * width};
     for (int64_t p = start; p < stop; p++) {
         int64_t index = ct_index_once(a->inner, p);
         if (!ct_in_range(index, across)) return false;
-        for (int64_t row = line * height; row < (line + 1) * height; row++) {
-            int64_t *cells = grid + offset_of(rows, row);
-            for (int64_t col = index * width; col < (index + 1) * width; col++, entry++) {
-                if (used == CHUNK) flag_entries(flags, a, entry, ct_min(CHUNK, end - entry));
-                used %= CHUNK;
-                cells[offset_of(cols, col)] += flags[used++];
-            }
+        int64_t left = index * width, first_col = offset_of(cols, left);
+        if (one_row && first_col == offset_of(cols, left + width - 1)) {
+            grid[first_row + first_col] += read_flags(&reader, a, height * width);
+            continue;
         }
+        for (int64_t row = top; row < top + height; row++)
+            for (int64_t col = left; col < left + width; col++)
+                grid[offset_of(rows, row) + offset_of(cols, col)] += read_flags(&reader, a, 1);
     }
     return true;
 }
