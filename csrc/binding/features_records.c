@@ -43,24 +43,36 @@ static bool is_str(PyObject *object) {
     return PyUnicode_CheckExact(object) || PyUnicode_Check(object);
 }
 
-static int add(reader *r, const ct_text *pieces, int count, double weight) {
+CT_INLINE int spell(reader *r, ct_text piece) {
     ct_error error;
-    ct_status status = ct_records_add(&r->records, pieces, count, weight, &error);
+    ct_status status = ct_records_spell(&r->records, piece, &error);
     return status == CT_OK ? 0 : ct_py_check(status, &error);
 }
 
-/* The UTF-8 of str(object). */
-static PyObject *spelling(PyObject *object, ct_text *out) {
-    if (PyUnicode_CheckExact(object)) return ct_py_utf8(object, out);
+/* Spells a str or bytes. */
+CT_INLINE int spell_text(reader *r, PyObject *text) {
+    ct_text piece;
+    CT_REF(PyObject) owner = ct_py_utf8(text, &piece);
+    return owner ? spell(r, piece) : -1;
+}
+
+/* Spells str(object). */
+CT_INLINE int spell_object(reader *r, PyObject *object) {
+    if (PyUnicode_CheckExact(object)) return spell_text(r, object);
     CT_REF(PyObject) text = PyObject_Str(object);
-    return text ? ct_py_utf8(text, out) : NULL;
+    return text ? spell_text(r, text) : -1;
+}
+
+static int add_spelled(reader *r, double weight) {
+    ct_error error;
+    ct_status status = ct_records_add(&r->records, weight, &error);
+    return status == CT_OK ? 0 : ct_py_check(status, &error);
 }
 
 static int add_category(reader *r, PyObject *name, PyObject *value) {
-    ct_text pieces[3] = {[1] = r->separator};
-    CT_REF(PyObject) name_owner = spelling(name, &pieces[0]);
-    CT_REF(PyObject) value_owner = name_owner ? spelling(value, &pieces[2]) : NULL;
-    return value_owner ? add(r, pieces, 3, 1) : -1;
+    if (spell_object(r, name) < 0 || spell(r, r->separator) < 0 || spell_object(r, value) < 0)
+        return -1;
+    return add_spelled(r, 1);
 }
 
 static int add_number(reader *r, PyObject *name, double weight) {
@@ -70,9 +82,7 @@ static int add_number(reader *r, PyObject *name, double weight) {
         if (!r->hashing) name = PyDict_GetItemWithError(r->aliases, name);
         if (!name) return PyErr_Occurred() ? -1 : 0;
     }
-    ct_text text;
-    CT_REF(PyObject) owner = ct_py_utf8(name, &text);
-    return owner ? add(r, &text, 1, weight) : -1;
+    return spell_text(r, name) < 0 ? -1 : add_spelled(r, weight);
 }
 
 static int add_categories(reader *r, PyObject *name, PyObject *values) {

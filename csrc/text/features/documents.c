@@ -66,6 +66,7 @@ static ct_status add_terms(desk *d, ct_terms terms, ct_error *error) {
 /* The units lie side by side in `text`. */
 static ct_status add_ngrams(desk *d, const ct_draft *text, ct_error *error) {
     int64_t count = d->units.count;
+    CT_TRY(ct_array_reserve(&d->keys, d->analyzer->max_n > 1 ? 2 * count : count, error));
     for (int64_t n = d->analyzer->min_n; n <= ct_min(d->analyzer->max_n, count); n++) {
         ct_terms ngrams = {text->buffer.data, d->units.spans.data, count - n + 1, n};
         CT_TRY(add_terms(d, ngrams, error));

@@ -96,7 +96,7 @@ static void find_batch(const ct_lexicon *lexicon, ct_terms terms, uint32_t *numb
     const uint16_t *pilots = lexicon->pilots.data;
     const slot *slots = lexicon->slots.data, *places[BATCH];
     int64_t buckets = lexicon->pilots.length, slot_count = slot_count_for(lexicon->size);
-    uint64_t seed = lexicon->seed;
+    uint64_t seed = lexicon->seed, hashes[BATCH];
     fingerprint prints[BATCH];
     uint8_t long_terms[BATCH];
     int long_count = 0;
@@ -104,11 +104,12 @@ static void find_batch(const ct_lexicon *lexicon, ct_terms terms, uint32_t *numb
         uint32_t length;
         const uint8_t *term = ct_term(&terms, i, &length);
         prints[i] = fingerprint_of(term, length, seed);
+        hashes[i] = hash_of(prints[i], seed);
+        __builtin_prefetch(&pilots[scale_down(hashes[i], buckets)]);
         if (CT_UNLIKELY(length > LONGEST_INLINE)) long_terms[long_count++] = (uint8_t)i;
     }
     for (int64_t i = 0; i < terms.count; i++) {
-        uint64_t hash = hash_of(prints[i], seed);
-        places[i] = &slots[slot_of(hash, pilots[scale_down(hash, buckets)], slot_count)];
+        places[i] = &slots[slot_of(hashes[i], pilots[scale_down(hashes[i], buckets)], slot_count)];
         __builtin_prefetch(places[i]);
         __builtin_prefetch(&places[i]->number); /* which may be on the next cache line */
     }

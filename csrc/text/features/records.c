@@ -38,31 +38,10 @@ static void find_pending_keys(ct_records *records) {
     records->pending = records->names.length = 0;
 }
 
-/* Most pieces are a few bytes long, for which calling memcpy costs more than copying. */
-CT_INLINE void copy_piece(uint8_t *to, const uint8_t *from, int64_t length) {
-    if (length == 1) {
-        *to = *from;
-    } else if (length >= 4 && length <= 16) {
-        int64_t step = length >= 8 ? 4 : 0; /* four words that overlap as needed */
-        int64_t starts[] = {0, step, length - 4 - step, length - 4};
-        for (int i = 0; i < 4; i++)
-            memcpy(to + starts[i], from + starts[i], 4);
-    } else {
-        memcpy(to, from, (size_t)length);
-    }
-}
-
-ct_status ct_records_add(ct_records *records, const ct_text *pieces, int count, double weight,
-                         ct_error *error) {
-    int64_t start = records->names.length, end = start;
-    for (int i = 0; i < count; i++)
-        end += pieces[i].length;
-    CT_TRY(ct_reserve_text(&records->names.buffer, end, error));
-    uint8_t *to = (uint8_t *)records->names.buffer.data + start;
-    for (int i = 0; i < count; to += pieces[i++].length)
-        copy_piece(to, pieces[i].bytes, pieces[i].length);
-    records->names.length = end;
-    records->spans[records->pending++] = (ct_span){(uint32_t)start, (uint32_t)end};
+ct_status ct_records_add(ct_records *records, double weight, ct_error *error) {
+    int64_t end = records->names.length;
+    uint32_t start = records->pending ? records->spans[records->pending - 1].end : 0;
+    records->spans[records->pending++] = (ct_span){start, (uint32_t)end};
     ((double *)records->weights.data)[records->fields++] = weight;
     if (records->pending < CT_PENDING_NAMES && end < PENDING_BYTES) return CT_OK;
     find_pending_keys(records);

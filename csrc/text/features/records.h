@@ -22,9 +22,27 @@ ct_status ct_records_begin(ct_records *records, const ct_key_map *map, int64_t r
                            ct_error *error);
 void ct_records_release(ct_records *records);
 
-/* Adds a field whose name is the `count` pieces joined. */
-ct_status ct_records_add(ct_records *records, const ct_text *pieces, int count, double weight,
-                         ct_error *error);
+/* Appends to the next field's name. Most pieces are too short to repay a call of memcpy. */
+CT_INLINE ct_status ct_records_spell(ct_records *records, ct_text piece, ct_error *error) {
+    int64_t start = records->names.length, length = piece.length;
+    CT_TRY(ct_reserve_text(&records->names.buffer, start + length, error));
+    uint8_t *to = (uint8_t *)records->names.buffer.data + start;
+    records->names.length = start + length;
+    if (length == 1) {
+        *to = *piece.bytes;
+    } else if (length >= 4 && length <= 16) {
+        int64_t step = length >= 8 ? 4 : 0; /* four words that overlap as needed */
+        int64_t starts[] = {0, step, length - 4 - step, length - 4};
+        for (int i = 0; i < 4; i++)
+            memcpy(to + starts[i], piece.bytes + starts[i], 4);
+    } else {
+        memcpy(to, piece.bytes, (size_t)length);
+    }
+    return CT_OK;
+}
+
+/* Adds a field with the name spelled since the last one. */
+ct_status ct_records_add(ct_records *records, double weight, ct_error *error);
 ct_status ct_records_end_row(ct_records *records, ct_error *error);
 
 static inline int64_t ct_records_work(const ct_records *records) {

@@ -4,7 +4,7 @@
 
 /* Comparison sorts mispredict a branch for every other comparison of hashes. Nothing here branches
  * on a key: few keys are ranked by comparing all pairs, and more are sorted by radix. */
-enum { FEW = 32, MAX_DIGIT_BITS = 11, MAX_PASSES = 4, WORTH_POLLING = 1 << 20 };
+enum { FEW = 32, GROUP = 8, MAX_DIGIT_BITS = 11, MAX_PASSES = 4, WORTH_POLLING = 1 << 20 };
 
 /* ---- Few keys ---- */
 
@@ -44,6 +44,18 @@ static void tally_few(ct_row *row, const uint32_t *keys, const double *weights, 
 
 /* ---- Many keys ---- */
 
+/* Finds several places before storing to any, as loads may wait for earlier stores' addresses. */
+CT_INLINE void scatter(uint32_t *to, const uint32_t *keys, int count, uint32_t *places, int shift,
+                       uint32_t mask) {
+    uint32_t held[GROUP], targets[GROUP];
+    for (int i = 0; i < count; i++)
+        held[i] = keys[i];
+    for (int i = 0; i < count; i++)
+        targets[i] = places[held[i] >> shift & mask]++;
+    for (int i = 0; i < count; i++)
+        to[targets[i]] = held[i];
+}
+
 /* The sorted keys end up at the start of `scratch`, which holds 2 * count. */
 CT_INLINE ct_status radix_sort(const uint32_t *keys, int64_t count, int passes, int digit_bits,
                                uint32_t *scratch, ct_error *error) {
@@ -65,10 +77,11 @@ CT_INLINE ct_status radix_sort(const uint32_t *keys, int64_t count, int passes, 
     for (int pass = 0; pass < passes; pass++) {
         if (count > WORTH_POLLING) CT_TRY(ct_poll_interrupt(error));
         uint32_t *to = (passes - pass) % 2 ? scratch : scratch + count;
-        for (int64_t i = 0; i < count; i++) {
-            uint32_t key = keys[i];
-            to[places[pass][key >> (pass * digit_bits) & masks[pass]]++] = key;
-        }
+        int64_t i = 0;
+        for (; i + GROUP <= count; i += GROUP)
+            scatter(to, keys + i, GROUP, places[pass], pass * digit_bits, masks[pass]);
+        for (; i < count; i++)
+            scatter(to, keys + i, 1, places[pass], pass * digit_bits, masks[pass]);
         keys = to;
     }
     return CT_OK;
