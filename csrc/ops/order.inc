@@ -147,7 +147,7 @@ static void TYPED(flag_top)(const void *context, int64_t first, int64_t last, in
         for (int64_t p = 0; p < size; p++) {
             VAL x = values[p];
             bool takes_tie =
-                (ties > 0) & !TYPED(beats)(true, least, x) & !TYPED(beats)(true, x, least);
+                ties > 0 && !TYPED(beats)(true, least, x) && !TYPED(beats)(true, x, least);
             ties -= takes_tie;
             flags[p] = takes_tie | (TYPED(beats)(true, x, least) & (x != 0));
         }
