@@ -99,16 +99,20 @@ def run_dense(plain, X):
 
 
 def disagreement(actual, expected):
-    """How many labels differ, and the largest error in a score as a share of its output's scale."""
-    labels, error = 0, 0.0
+    """How many rows are off, and the largest error in a score as a share of its output's scale.
+
+    A row is off if a label differs, or a score by more than 1e-5 of that scale.
+    """
+    off, worst = False, 0.0
     for ours, theirs in zip(map(as_array, actual), map(as_array, expected), strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        wrong = ours != theirs
         if theirs.dtype.kind == "f":
             assert (np.isnan(ours) == np.isnan(theirs)).all()
-            error = max(error, np.nanmax(np.abs(ours - theirs)) / np.nanmax(np.abs(theirs)))
-        else:
-            labels += np.count_nonzero(ours != theirs)
-    return labels, float(error)
+            errors = np.nan_to_num(np.abs(ours - theirs) / np.nanmax(np.abs(theirs)))
+            wrong, worst = errors > 1e-5, max(worst, float(errors.max()))
+        off = off | wrong.reshape(len(wrong), -1).any(axis=1)
+    return int(np.sum(off)), worst
 
 
 def trimmed_by_hand(path):
@@ -149,13 +153,11 @@ def against_trimmed(X, paths):
                 "ctensor": lambda: session.run(None, {"X": A}),  # noqa: B023
                 "scipy": lambda: by_hand(scipy_rows),  # noqa: B023
             }
-            labels, error = disagreement(calls["ctensor"](), calls["scipy"]())
-            assert labels == 0, name
-            assert error < 1e-5, name
+            assert disagreement(calls["ctensor"](), calls["scipy"]())[0] == 0, name
             best = race(calls, rounds=9)
             row += [best["ctensor"] * 1e6, best["scipy"] / best["ctensor"]]
         table.append(row)
-    print_table(["model", *(f"{n:,} {what}" for n in BATCHES for what in ("rows", "gain"))], table)
+    print_table(["model", *(f"{what} at {n:,}" for n in BATCHES for what in ("us", "gain"))], table)
 
 
 def timed(call):
@@ -182,13 +184,13 @@ def against_dense(X, paths):
                 seconds = min(seconds, best["dense"])
             our_seconds = race({"ctensor": ours})["ctensor"]
             gains.append(seconds / our_seconds)
-        labels, error = disagreement(ours(), expected)
+        off, error = disagreement(ours(), expected)
         limit = 3 * their_opening + 0.2
         table.append(
-            [name, *gains, our_seconds * 1e3, extra / 2**20, opening, limit, labels, f"{error:.0e}"]
+            [name, *gains, our_seconds * 1e3, extra / 2**20, opening, limit, off, f"{error:.0e}"]
         )
-    header = ["model", *(f"{n:,} gain" for n in BATCHES), "1,024 ms", "extra MB", "open s"]
-    print_table([*header, "limit s", "labels off", "score error"], table)
+    header = ["model", *(f"gain at {n:,}" for n in BATCHES), "ms at 1,024", "extra MB", "open s"]
+    print_table([*header, "limit s", "rows off", "score error"], table)
 
 
 def main():

@@ -4,7 +4,8 @@
 #include "formats/sparse.h"
 
 /* `a` with column j moved to column table[j] of a matrix `cols` wide. `table` is CT_I32. Entries
- * are dropped where it holds anything outside 0 to cols - 1, and where j is past its end. */
+ * are dropped where it holds anything outside 0 to cols - 1, and where j is past its end. If none
+ * is dropped, the values are shared. */
 ct_status ct_remap_columns(ct_sparse *out, const ct_sparse *a, ct_array table, int64_t cols,
                            ct_error *error);
 

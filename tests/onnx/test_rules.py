@@ -69,6 +69,7 @@ STEPS_ON_ZEROS = [
     "T = Transpose(A) B = Transpose(T)",
     "T = ReduceL1(A, axis) B = Mul(T, A)",
     "T = ReduceL2(A, axis) B = Div(A, T)",
+    "T = Cast<to = 11>(A) V = ReduceL1(T, axis) U = Div(T, V) B = Cast<to = 1>(U)",
     "T = Shape(A) B = Reshape(A, T)",
 ]
 
@@ -328,6 +329,21 @@ def test_support_vector_operators_without_support_vectors(weights):
             "SVMClassifier", "L, Y", coefficients=weights, classlabels_strings=labels, **shared
         )
     )
+
+
+def test_a_narrow_machine_with_very_many_classes_is_fed_dense():
+    classes = 40
+    serialized = ml_model(
+        "SVMClassifier",
+        "L, Y",
+        kernel_params=[0.0, 0.0, 0.0],
+        support_vectors=normal(15 * classes, WIDTH),
+        vectors_per_class=[15] * classes,
+        classlabels_ints=np.arange(classes),
+        coefficients=normal(classes - 1, 15 * classes),
+        rho=normal(classes * (classes - 1) // 2),
+    )
+    check(serialized, "quicker on dense rows")
 
 
 def stump(column, mode="BRANCH_LEQ", inputs=f"float[N, {WIDTH}] X"):

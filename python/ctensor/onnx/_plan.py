@@ -1,7 +1,7 @@
 """How a model is run when a given set of its inputs is fed sparse."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import onnx
 from ctensor._ctensor import SparseTensor
 from ctensor.onnx import _stages
 from ctensor.onnx._graph import Graph
-from ctensor.onnx._program import Program, Values
+from ctensor.onnx._program import Outputs, Program, Values
 from ctensor.onnx._rewriter import Rewriter
 from ctensor.onnx._shapes import Shapes, Type
 from ctensor.onnx._signature import declared_dtype, declared_shape, sparse_key
@@ -96,11 +96,13 @@ class Plan:
         for name in self._reasons:
             self._feed_dense(r, name)
         whole = len(self._reasons) == len(self._ranks)
-        self._program = Program(source, r, whole=whole)
+        self.program = Program(source, r, whole=whole)
         self._singly = fixed == 1 and matrix_like and (whole or self._obstacle is not None)
         self._batched = [sparse_key(name) if name in self._ranks else name for name in batched]
+        self._outputs = graph.outputs
         self._lead = sparse_key(next(iter(self._ranks)))
-        self._easy_rows = 0 if self._reasons else self._chunk_rows(*self._row_bytes({}))
+        # Any batch up to this size can go straight to the program.
+        self.easy_rows = 0 if self._reasons else self._chunk_rows(*self._row_bytes({}))
 
     def _feed_dense(self, r: Rewriter, name: str) -> None:
         matrix = r.add_stage(_stages.flattened, sparse_key(name))
@@ -125,12 +127,12 @@ class Plan:
         else:
             yield f"  A batch cannot run in chunks, because of {self._obstacle}."
 
-    def run(self, outputs: Sequence[str], values: Values, run_options: Any) -> list[Any]:
+    def run(self, outputs: Outputs, values: Values, run_options: Any) -> list[Any]:
         """Compute `outputs` from feeds that have been fitted to their inputs."""
         shape = values[self._lead].shape
         rows = shape[0] if shape else 1
-        if 0 < rows <= self._easy_rows:
-            return self._program.run(outputs, values, run_options)
+        if 0 < rows <= self.easy_rows:
+            return self.program.run(outputs, values, run_options)
 
         aligned = all(_length(values.get(name)) == rows for name in self._batched)
         if self._singly and not aligned:
@@ -145,13 +147,13 @@ class Plan:
                 self._why_too_large(dense * max(step, 1), None if divisible else obstacle)
             )
         if not divisible or 0 < rows <= step:
-            return self._program.run(outputs, values, run_options)
+            return self.program.run(outputs, values, run_options)
         return self._run_in_chunks(outputs, values, run_options, rows, step)
 
     def _row_bytes(self, values: Values) -> tuple[int, int]:
         """For one row: the size of the inputs that are made dense, and of the products."""
         sizes = [0, 0]
-        for gives, is_buffer in self._program.dense_types:
+        for gives, is_buffer in self.program.dense_types:
             assert gives.dtype is not None
             sizes[not is_buffer] += gives.dtype.itemsize * ((gives.shape or (0,))[-1] or 0)
         for name in self._reasons:
@@ -176,9 +178,10 @@ class Plan:
         )
 
     def _run_in_chunks(
-        self, outputs: Sequence[str], values: Values, run_options: Any, rows: int, step: int
+        self, outputs: Outputs, values: Values, run_options: Any, rows: int, step: int
     ) -> list[Any]:
         """ONNX Runtime refuses an empty batch in many graphs, so that borrows one blank row."""
+        outputs = outputs or self._outputs
         results: list[Any] = [None] * len(outputs)
         for start in range(0, max(rows, 1), step):
             stop = min(start + step, rows)
@@ -186,7 +189,7 @@ class Plan:
                 name: values[name][start:stop] if rows else _blank_row(values[name])
                 for name in self._batched
             }
-            parts = self._program.run(outputs, chunk, run_options)
+            parts = self.program.run(outputs, chunk, run_options)
             for i, (output, part) in enumerate(zip(outputs, parts, strict=True)):
                 results[i] = _join(results[i], part, self._axes[output], start, stop, rows)
         return results

@@ -15,6 +15,8 @@ from ctensor.onnx._stages import Densifier, Stage
 from onnx import NodeProto, ValueInfoProto, helper
 
 Values = dict[str, Any]
+Outputs = Sequence[str] | None  # None for all
+_Finish = Callable[[Any], Any]
 
 
 class _Part:
@@ -45,7 +47,7 @@ def _declare(r: Rewriter, name: str) -> ValueInfoProto:
     return value
 
 
-def _zipper(r: Rewriter, node: NodeProto | None) -> Callable[[Any], Any] | None:
+def _zipper(r: Rewriter, node: NodeProto | None) -> _Finish | None:
     """A stand-in for a final ZipMap, which takes ONNX Runtime longer than all the rest."""
     if node is None or operator(node) != "ZipMap":
         return None
@@ -67,16 +69,17 @@ class Program:
 
     def __init__(self, source: Source, r: Rewriter, *, whole: bool) -> None:
         # For each output of the model: the value that it is made from, and how.
-        self._recipes: dict[str, tuple[str, Callable[[Any], Any] | None]] = {}
+        self._recipes: dict[str, tuple[str, _Finish | None]] = {}
         for output in r.graph.outputs:
             name, finish = output if whole else _past_identities(r, output), None
             if not whole and (finish := _zipper(r, r.makers.get(name))):
                 name = _past_identities(r, r.makers[name].input[0])
-            elif name in r.stages:
+            elif not whole and name in r.stages:
                 finish = np.ndarray.copy  # the buffer may be reused, or be another output too
             self._recipes[output] = name, finish
         wanted = list(dict.fromkeys(name for name, _ in self._recipes.values()))
-        self._tail_outputs = [name for name in wanted if name not in r.stages]
+        self._tail_outputs = [name for name in wanted if whole or name not in r.stages]
+        self._everything = self._route(r.graph.outputs)
         self._tail_inputs: list[str] = []
         if whole:
             self._tail_inputs, self._run_tail = list(r.graph.inputs), source.start().run
@@ -98,25 +101,38 @@ class Program:
             if name in r.stage_types
         ]
 
-    def run(self, outputs: Sequence[str], values: Values, run_options: Any) -> list[Any]:
-        """Compute `outputs` from the feeds in `values`, which is used as scratch."""
+    def run(self, outputs: Outputs, values: Values, run_options: Any) -> list[Any]:
+        """Compute `outputs` from the feeds in `values`, which is used as scratch.
+
+        This is most of what a one-row call costs outside ONNX Runtime, hence the plain loops.
+        """
         for name, function, fetch in self._steps:
             values[name] = function(fetch(values))
-        if self._tail_outputs:
-            feed = {name: values[name] for name in self._tail_inputs if name in values}
-            fetched = self._tail_outputs
-            if len(outputs) < len(self._recipes):
-                asked = {self._recipes[output][0] for output in outputs}
-                fetched = [name for name in fetched if name in asked]
-            if fetched:
-                values.update(zip(fetched, self._run_tail(fetched, feed, run_options), strict=True))
-        results = []
-        for output in outputs:
-            name, finish = self._recipes[output]
-            results.append(finish(values[name]) if finish else values[name])
+        fetched, changes = self._everything if outputs is None else self._route(outputs)
+        results: list[Any] = []
+        if fetched:
+            feed = {}
+            for name in self._tail_inputs:
+                if name in values:  # an optional input may be absent
+                    feed[name] = values[name]
+            results = self._run_tail(fetched, feed, run_options)
+        for position, stage, finish in changes:
+            if stage:
+                results.insert(position, values[stage])
+            results[position] = finish(results[position])
         for name, matrix, densifier in self._buffers:
             densifier.take_back(values[name], values[matrix])
         return results
+
+    def _route(self, outputs: Iterable[str]) -> tuple[list[str], list[tuple[int, str, _Finish]]]:
+        """What to fetch from ONNX Runtime, and what to add to or change in its answer."""
+        recipes = [self._recipes[output] for output in outputs]
+        changes = [
+            (position, "" if name in self._tail_outputs else name, finish)
+            for position, (name, finish) in enumerate(recipes)
+            if finish
+        ]
+        return [name for name, _ in recipes if name in self._tail_outputs], changes
 
 
 def _schedule(source: Source, r: Rewriter, needed: Iterable[str]) -> dict[str, Stage]:

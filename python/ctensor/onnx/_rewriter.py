@@ -190,7 +190,7 @@ class Rewriter:
         """A view of `columns` of `view`, which are not negative."""
         known = int(columns.max()) + 1
         view = self.with_width(view, known, exact=False)
-        table = np.full(view.width or known, -1, np.int32)
+        table = np.full(known, -1, np.int32)
         table[columns] = np.arange(len(columns))
         take: Callable[[Any], Any] = partial(_ctensor._remap_columns, table, len(columns))
         if np.count_nonzero(table >= 0) < len(columns):  # a column is taken twice
@@ -215,7 +215,8 @@ class Rewriter:
     def finish(self, view: View, result: str, name: str | None = None) -> str:
         """Give something computed from the rows of `view` their NaNs, and `name`."""
         if view.spoiled_rows:
-            result = self.add_node("Add", result, view.spoiled_rows)
+            to = helper.np_dtype_to_tensor_dtype(view.dtype)
+            result = self.add_node("Add", result, self.add_node("Cast", view.spoiled_rows, to=to))
         return self.add_node("Identity", result, outputs=[name]) if name else result
 
 

@@ -3,7 +3,7 @@
 import math
 import numbers
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ import numpy as np
 import onnx
 from ctensor._ctensor import SparseTensor
 from ctensor.onnx._plan import Plan
-from ctensor.onnx._program import Values
+from ctensor.onnx._program import Outputs, Values
 from ctensor.onnx._signature import Input, NodeArg, describe, is_sparse, sparse_key
 from ctensor.onnx._source import Model, Source
 
 # The ranks of the sparse feeds, and the names of the feeds that override initializers.
 _Kind = tuple[tuple[tuple[str, int], ...], frozenset[str]]
+_Shortcut = tuple[str, str, object, int | None, int, Callable[[Outputs, Values, Any], list[Any]]]
 
 
 class InferenceSession:
@@ -77,8 +78,17 @@ class InferenceSession:
             self._usual = self._plan((ranks, frozenset()), proto)
         else:
             self._plain()
-        only = self._matrices[0] if len(self._matrices) == len(self._required) == 1 else None
-        self._only = only and only.usual_feed()
+        self._shortcut = self._find_shortcut()
+
+    def _find_shortcut(self) -> _Shortcut | None:
+        """What `run` needs to see at a glance that the feed of a one-input model fits as it is."""
+        if self._usual is None or len(self._required) > 1:
+            return None
+        (only,) = self._required
+        if only.shape is None or only.shape[0] not in (None, 1):
+            return None
+        plan, key = self._usual, sparse_key(only.name)
+        return only.name, key, only.dtype, only.shape[1], plan.easy_rows, plan.program.run
 
     def get_inputs(self) -> list[NodeArg]:
         """The name, type and shape of each input."""
@@ -99,22 +109,19 @@ class InferenceSession:
         A feed is a SparseTensor, another library's sparse array, a Tensor, or anything that ONNX
         Runtime takes. Numbers are cast to the input's type. Any number of threads may call this.
         """
-        outputs = self._output_names if output_names is None else self._check(output_names)
-        if self._only and self._usual and type(input_feed) is dict and len(input_feed) == 1:
-            name, key, dtype, width = self._only
+        outputs = None if output_names is None else self._check(output_names)
+        if self._shortcut and type(input_feed) is dict and len(input_feed) == 1:
+            name, key, dtype, width, most_rows, run = self._shortcut
             feed = input_feed.get(name)
-            if (
-                type(feed) is SparseTensor
-                and feed.format == "csr"
-                and feed.dtype is dtype
-                and feed.shape[1] == width
-            ):
-                return self._usual.run(outputs, {key: feed}, run_options)
+            if type(feed) is SparseTensor and feed.format == "csr" and feed.dtype is dtype:
+                rows, columns = feed.shape
+                if columns == width and 0 < rows <= most_rows:
+                    return run(outputs, {key: feed}, run_options)
 
         values = self._fit(input_feed)
         ranks = tuple((n, v.ndim) for n, v in values.items() if isinstance(v, SparseTensor))
         if not ranks:
-            results: list[Any] = self._plain().run(outputs, values, run_options)
+            results: list[Any] = self._plain().run(outputs or self._output_names, values, run_options)
             return results
         plan = self._plan((ranks, frozenset(self._overridable.intersection(values))))
         for name, _ in ranks:
@@ -149,7 +156,7 @@ class InferenceSession:
         model = self._source.parse()
         dense = Plan(self._source, model, ranks, overridden, self._fill, self._limit, plain=True)
         keyed = {sparse_key(name) if name in ranks else name: v for name, v in values.items()}
-        return _difference(actual, dense.run(self._output_names, keyed, None))
+        return _difference(actual, dense.run(None, keyed, None))
 
     def _check(self, output_names: Sequence[str]) -> list[str]:
         if isinstance(output_names, str) or not isinstance(output_names, Iterable):

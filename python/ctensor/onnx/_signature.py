@@ -96,12 +96,6 @@ class Input:
             held = np.array(value).astype(self.dtype)
         return bool(held.dtype.kind == "f" or held == value)
 
-    def usual_feed(self) -> tuple[str, str, np.dtype[Any] | None, int | None] | None:
-        """Name, key, dtype and width of a CSR matrix that fits whatever its number of rows."""
-        if self.shape is None or self.shape[0] not in (None, 1):
-            return None
-        return self.name, sparse_key(self.name), self.dtype, self.shape[1]
-
     def fit(self, feed: Any, *, any_rows: bool) -> Any:
         """`feed` as a SparseTensor or ndarray of the right dtype and shape, CSR if a matrix.
 

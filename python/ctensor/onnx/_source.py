@@ -17,9 +17,9 @@ Model = str | os.PathLike[str] | bytes | onnx.ModelProto
 _KEPT_BYTES = 4 << 20
 
 
-def _fingerprint(descriptor: int) -> tuple[int, int]:
-    status = os.fstat(descriptor)
-    return status.st_size, status.st_mtime_ns
+def _fingerprint(file: int | Path) -> tuple[int, int, int]:
+    status = os.stat(file)
+    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
 class Source:
@@ -36,7 +36,6 @@ class Source:
         self._options, self._providers = options, providers
         self._path: Path | None = None
         self._bytes: bytes | None = None
-        self._has_external_data = False
         self.name = "the model"
         if isinstance(model, onnx.ModelProto):
             self._bytes = model.SerializeToString()
@@ -69,6 +68,11 @@ class Source:
             raise OSError(f"{self.name} has been overwritten since it was opened: open it again")
         return content
 
+    def _unchanged_path(self) -> Path | None:
+        """ONNX Runtime finds external weight files only if it is given the model's path."""
+        path = self._path
+        return path if path and path.is_file() and _fingerprint(path) == self._fingerprint else None
+
     def parse(self) -> onnx.ModelProto:
         """The model, with the weights from its external files."""
         try:
@@ -81,8 +85,6 @@ class Source:
                 "it lacks a version, a graph with outputs or a list of operator sets"
             )
         if self._path is not None:
-            tensors = model.graph.initializer
-            self._has_external_data = any(t.data_location == t.EXTERNAL for t in tensors)
             try:
                 onnx.load_external_data_for_model(model, str(self._path.parent))
             except (onnx.checker.ValidationError, OSError, ValueError) as error:
@@ -91,7 +93,7 @@ class Source:
 
     def start(self, part: bytes | None = None) -> Any:
         """An ONNX Runtime session over a serialised `part`, or over the whole, unchanged model."""
-        model = part or (self._path if self._has_external_data else self._read())
+        model = part or self._unchanged_path() or self._read()
         try:
             session = onnxruntime.InferenceSession(model, self._options, self._providers)
         except MemoryError:

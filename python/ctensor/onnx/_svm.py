@@ -94,9 +94,16 @@ def _pair_mixture(coefficients: Array, counts: Array) -> Array:
     return mixture
 
 
+def _check_cost(size: int, weights: Array) -> None:
+    """Refuse to build a matrix of `size` that dwarfs the `weights` whose work it would save."""
+    if size > max(weights.size, 1 << 18):
+        raise Blocked("has so many classes for its columns that it is quicker on dense rows")
+
+
 def _without_support_vectors(r: Rewriter, node: NodeProto, count: int) -> None:
     """Which of two labels ONNX Runtime picks depends on whether any coefficient is negative."""
     weights = weight_rows(node, "coefficients", count)
+    _check_cost(count * count, weights)
     sign = -1 if (weights < 0).any() else 1
     scores = multiply(r, cast(r, r.views[node.input[0]], np.float32), sign * weights)
     r.replace_node(node, scores, coefficients=sign * np.eye(count))
@@ -112,6 +119,7 @@ def _classifier(r: Rewriter, node: NodeProto) -> None:
     if len(coefficients) != total or counts.min() < 0:
         raise Blocked("does not have coefficients for each support vector")
     pairs = classes * (classes - 1) // 2
+    _check_cost(total * min(total, pairs), vectors)
     if total < pairs:  # the kernel values are the narrower of the two things that could be fed
         values = _kernel_values(r, node, vectors, None)
         return r.replace_node(node, values, kernel_type="LINEAR", support_vectors=np.eye(total))

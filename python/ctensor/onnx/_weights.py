@@ -12,7 +12,6 @@ from ctensor.onnx._rewriter import Blocked, Product, Rewriter, View, pick
 from ctensor.onnx._shapes import Type
 
 _CACHE_LINE = 64
-_TABLE_ITEM_BYTES = 4
 # A folded shift is subtracted from sums that contain it. Beyond this size, in the units that the
 # weights see, float32 would lose digits there that the model itself keeps.
 _LARGEST_FLOAT32_SHIFT = 4
@@ -82,7 +81,7 @@ def _add_stages(r: Rewriter, group: list[Product], used: Array) -> None:
     width, working = sum(widths), first.weights.dtype
     saving = (first.height - len(used)) * width * working.itemsize
     table = np.arange(first.height, dtype=np.int32)
-    compact = saving > first.height * _TABLE_ITEM_BYTES
+    compact = saving > 2 * first.height * table.itemsize  # it must repay the table and its look-ups
     if compact:
         # The zero rows share row 0, so that a NaN among their inputs still reaches the result.
         table[:] = 0
