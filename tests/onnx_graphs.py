@@ -60,14 +60,21 @@ def scrambled(dense):
     return ct.SparseTensor.csr(values, column, pointers, dense.shape)
 
 
+def one_thread():
+    """ONNX Runtime's idle threads spin, which hundreds of sessions make felt."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return options
+
+
 def plain(serialized, **feed):
-    return onnxruntime.InferenceSession(serialized).run(None, feed)
+    return onnxruntime.InferenceSession(serialized, one_thread()).run(None, feed)
 
 
 def check(serialized, how="served sparse", X=None, **settings):
     """Assert how the input X is served, and that the answers are ONNX Runtime's."""
     X = rows() if X is None else X
-    session = ct.onnx.InferenceSession(serialized, **settings)
+    session = ct.onnx.InferenceSession(serialized, one_thread(), **settings)
     assert how in session.explain()
     assert "could not be rewritten" not in session.explain()
     expected = plain(serialized, X=np.where(X == 0, X.dtype.type(settings.get("fill", 0)), X))

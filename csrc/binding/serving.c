@@ -17,6 +17,14 @@ static const ct_sparse *read_csr(PyObject *object) {
     return NULL;
 }
 
+static const ct_sparse *read_float32_csr(PyObject *object) {
+    const ct_sparse *a = read_csr(object);
+    if (!a || a->values.dtype == CT_F32) return a;
+    PyErr_Format(PyExc_TypeError, "matrix must hold float32, not %s",
+                 ct_dtypes[a->values.dtype].name);
+    return NULL;
+}
+
 /* `object`, borrowed, if it is a row-major, aligned, native ndarray of this rank and dtype. */
 static PyArrayObject *read_plain(PyObject *object, const char *what, int ndim, ct_dtype dtype) {
     PyArrayObject *array = (PyArrayObject *)object;
@@ -68,16 +76,13 @@ static PyObject *onnx_normalize(PyObject *module, PyObject *const *args, Py_ssiz
         [CT_ONNX_NORM_MAX] = "MAX", [CT_ONNX_NORM_L1] = "L1", [CT_ONNX_NORM_L2] = "L2"};
     if (check_count("_onnx_normalize", count, 2) < 0) return NULL;
     const char *name = PyUnicode_AsUTF8AndSize(args[0], NULL);
-    const ct_sparse *a = name ? read_csr(args[1]) : NULL;
+    const ct_sparse *a = name ? read_float32_csr(args[1]) : NULL;
     if (!a) return NULL;
     size_t norm = 0;
     while (norm < CT_COUNT_OF(names) && strcmp(name, names[norm]) != 0)
         norm++;
     if (norm == CT_COUNT_OF(names))
         return PyErr_Format(PyExc_ValueError, "norm must be 'MAX', 'L1' or 'L2', not %R", args[0]);
-    if (a->values.dtype != CT_F32)
-        return PyErr_Format(PyExc_TypeError, "matrix must hold float32, not %s",
-                            ct_dtypes[a->values.dtype].name);
 
     CT_SCOPED(ct_sparse) out = {0};
     ct_error error;
@@ -85,6 +90,27 @@ static PyObject *onnx_normalize(PyObject *module, PyObject *const *args, Py_ssiz
         0)
         return NULL;
     return ct_py_sparse_wrap(ct_py_module_state(module), &out, NULL);
+}
+
+static PyObject *onnx_matmul(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (check_count("_onnx_matmul", count, 2) < 0) return NULL;
+    PyArrayObject *weights = read_plain(args[0], "weights", 2, CT_F32);
+    const ct_sparse *a = weights ? read_float32_csr(args[1]) : NULL;
+    if (!a) return NULL;
+    if (PyArray_DIM(weights, 0) != a->shape[1])
+        return PyErr_Format(PyExc_ValueError, "weights must have %lld rows, not %lld",
+                            (long long)a->shape[1], (long long)PyArray_DIM(weights, 0));
+
+    int64_t shape[] = {a->shape[0], PyArray_DIM(weights, 1)};
+    CT_REF(PyArrayObject) out = ct_py_new_ndarray(CT_F32, 2, shape, false);
+    if (!out) return NULL;
+    float *results = PyArray_DATA(out);
+    const float *data = PyArray_DATA(weights);
+    ct_error error;
+    if (CT_RUN(ct_mul_sat(ct_sparse_work(a), shape[1]),
+               ct_onnx_matmul(results, a, data, shape[1], &error), &error) < 0)
+        return NULL;
+    return Py_NewRef((PyObject *)out);
 }
 
 /* Copying a dict that has the keys already is much quicker than growing a new one. */
@@ -129,6 +155,9 @@ static PyMethodDef functions[] = {
     {"_onnx_normalize", CT_METHOD(onnx_normalize), METH_FASTCALL,
      "_onnx_normalize($module, norm, matrix, /)\n--\n\n"
      "ONNX's Normalizer on the rows of a float32 matrix."},
+    {"_onnx_matmul", CT_METHOD(onnx_matmul), METH_FASTCALL,
+     "_onnx_matmul($module, weights, matrix, /)\n--\n\n"
+     "matrix @ weights in float32, summed in ONNX Runtime's order."},
     {"_zip_rows", CT_METHOD(zip_rows), METH_FASTCALL,
      "_zip_rows($module, blank, labels, scores, /)\n--\n\n"
      "ONNX's ZipMap: for each row, a copy of blank in which labels[j] maps to score j."},

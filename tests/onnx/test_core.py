@@ -14,6 +14,7 @@ A = ct.sparse(np.arange(18, dtype=np.float32).reshape(3, 6))
 CALLS = {
     "remap": lambda a: _ctensor._remap_columns(TABLE, 3, a),
     "put": lambda a: _ctensor._put_entries(np.zeros(a.shape, a.dtype), a),
+    "matmul": lambda a: _ctensor._onnx_matmul(np.ones((6, 2), np.float32), a),
     "normalize": lambda a: _ctensor._onnx_normalize("L2", a),
 }
 
@@ -72,6 +73,7 @@ def test_any_allocation_may_fail(name):
         ("_put_entries", (np.frombuffer(bytes(72), "f").reshape(3, 6), A), ValueError, "read-only"),
         ("_onnx_normalize", ("L3", A), ValueError, "not 'L3'"),
         ("_onnx_normalize", ("L1", A.astype("f8")), TypeError, "not float64"),
+        ("_onnx_matmul", (A.toarray(), A), ValueError, "must have 6 rows, not 3"),
         ("_zip_rows", ({}, [], A.toarray()), TypeError, "labels a tuple"),
         ("_zip_rows", ({}, (1, 2), A.toarray()), ValueError, "2 labels for 6 scores"),
         ("_zip_rows", ({}, ([],) * 6, A.toarray()), TypeError, "unhashable"),

@@ -240,6 +240,16 @@ def test_nan_reaches_the_result_through_zero_weights_but_not_from_a_dropped_colu
     check(model("T = Gather<axis = 1>(X, few) Y = MatMul(T, W)", few=[0, 1, 2], W=W[:3]), X=X)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("classes", [2, 70])
+def test_log_probabilities_are_summed_to_the_bits_of_onnxruntime(classes, threads):
+    ct.set_num_threads(threads)
+    X, weights = np.abs(rows(60, 1500)), normal(1500, classes) - 9
+    serialized = model("Y = MatMul(X, W)", "float[N, 1500] X", W=weights)
+    actual = check(serialized, X=X).run(None, {"X": ct.sparse(X)})
+    assert_same(actual, plain(serialized, X=X), tolerance=0)
+
+
 def test_centring_far_from_zero_keeps_its_digits():
     X, mean = rows(), np.zeros(WIDTH, np.float32)
     X[:, 0], mean[0] = 100_000 + np.arange(len(X)), 100_003

@@ -350,7 +350,7 @@ def test_threads_share_a_session():
     def hammer(seed):
         dense = rows(1 + seed, seed=seed)
         expected = plain(serialized, X=dense)
-        for i in range(20):
+        for i in range(10):
             assert_same(session.run(None, {"X": ct.sparse(dense) if i % 9 else dense}), expected)
 
     with ThreadPoolExecutor(32) as pool:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import xgboost
 
 import ctensor as ct
+from onnx_graphs import one_thread
 from onnx_zoo import XGBOOST_SETTINGS, ZOO, assert_same, export
 
 WIDTH = 200
@@ -24,7 +25,7 @@ def counts(rows, seed):
 @pytest.mark.parametrize("name", ZOO)
 def test_gives_what_onnxruntime_gives(name):
     model = export(name, *counts(120, seed=0))
-    session, plain = ct.onnx.InferenceSession(model), onnxruntime.InferenceSession(model)
+    session, plain = (module.InferenceSession(model, one_thread()) for module in (ct.onnx, onnxruntime))
     X = sp.vstack([counts(40, seed=1)[0], sp.csr_matrix((1, WIDTH))], "csr")
     dense = X.toarray().astype(np.float64 if "float64" in name else np.float32)
     if "batch of 1" in name:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctensor import _ctensor
 from ctensor.onnx import _stages
 from ctensor.onnx._graph import Array
 from ctensor.onnx._rewriter import Blocked, Product, Rewriter, View, pick
@@ -76,12 +77,24 @@ def _aligned_zeros(shape: tuple[int, int], dtype: np.dtype[Any]) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def _are_logarithms(weights: Array) -> bool:
+    """Whether the weights are large and of one sign, as those of naive Bayes are.
+
+    Their sums reach the hundreds and are then exponentiated, so that the last bit of a float32 sum
+    shows in the fifth digit of a probability. Only the same order of summing gives the same answer.
+    """
+    return weights.size > 0 and bool(abs(weights.mean()) > 1)
+
+
 def _add_stages(r: Rewriter, group: list[Product], used: Array) -> None:
     first, widths = group[0], [product.weights.shape[1] for product in group]
     width, working = sum(widths), first.weights.dtype
     saving = (first.height - len(used)) * width * working.itemsize
+    ordered = working == first.dtype == np.float32 and len(used) == first.height
+    ordered = ordered and _are_logarithms(first.weights)
     table = np.arange(first.height, dtype=np.int32)
-    compact = saving > 2 * first.height * table.itemsize  # it must repay the table and its look-ups
+    # The saving must repay the table and its look-ups.
+    compact = saving > 2 * first.height * table.itemsize
     if compact:
         # The zero rows share row 0, so that a NaN among their inputs still reaches the result.
         table[:] = 0
@@ -91,6 +104,8 @@ def _add_stages(r: Rewriter, group: list[Product], used: Array) -> None:
         weights[table[product.used], stop - product.weights.shape[1] : stop] = product.weights
 
     function = partial(_stages.project, table if compact else None, weights)
+    if ordered:
+        function = partial(_ctensor._onnx_matmul, weights)
     bias = np.concatenate([product.bias for product in group])
     stage = partial(_stages.add_bias, function, bias, first.dtype)
     plain = not bias.any() and working == first.dtype
