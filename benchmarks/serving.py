@@ -32,7 +32,15 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from onnx_zoo import ZOO, as_array, export
 
 COLUMNS, CLASSES, TRAINING_ROWS, BATCHES = 2**18, 20, 2000, (1, 32, 1024)
-TRIMMED = ["logistic", "logistic, ZipMap", "logistic, binary", "Ridge", "MultinomialNB", "MLP", "SVD"]
+TRIMMED = [
+    "logistic",
+    "logistic, ZipMap",
+    "logistic, binary",
+    "Ridge",
+    "MultinomialNB",
+    "MLP",
+    "SVD",
+]
 
 
 def hashed_docstrings():

@@ -55,7 +55,13 @@ def test_a_dense_feed_gives_the_very_bits_of_onnxruntime(session):
 
 def test_outputs_come_in_the_order_asked_for(session):
     Y, Z = plain(LINEAR, X=X)
-    for names, expected in [(["Z", "Y"], [Z, Y]), (("Y",), [Y]), (["Z"], [Z]), ([], [Y, Z]), ("Z Y Z".split(), [Z, Y, Z])]:
+    for names, expected in [
+        (["Z", "Y"], [Z, Y]),
+        (("Y",), [Y]),
+        (["Z"], [Z]),
+        ([], [Y, Z]),
+        (["Z", "Y", "Z"], [Z, Y, Z]),
+    ]:
         actual = session.run(names, {"X": ct.sparse(X)}, onnxruntime.RunOptions())
         assert_same(actual, expected)
 

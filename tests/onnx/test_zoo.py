@@ -25,7 +25,9 @@ def counts(rows, seed):
 @pytest.mark.parametrize("name", ZOO)
 def test_gives_what_onnxruntime_gives(name):
     model = export(name, *counts(120, seed=0))
-    session, plain = (module.InferenceSession(model, one_thread()) for module in (ct.onnx, onnxruntime))
+    session, plain = (
+        module.InferenceSession(model, one_thread()) for module in (ct.onnx, onnxruntime)
+    )
     X = sp.vstack([counts(40, seed=1)[0], sp.csr_matrix((1, WIDTH))], "csr")
     dense = X.toarray().astype(np.float64 if "float64" in name else np.float32)
     if "batch of 1" in name:

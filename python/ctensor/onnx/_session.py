@@ -121,7 +121,9 @@ class InferenceSession:
         values = self._fit(input_feed)
         ranks = tuple((n, v.ndim) for n, v in values.items() if isinstance(v, SparseTensor))
         if not ranks:
-            results: list[Any] = self._plain().run(outputs or self._output_names, values, run_options)
+            results: list[Any] = self._plain().run(
+                outputs or self._output_names, values, run_options
+            )
             return results
         plan = self._plan((ranks, frozenset(self._overridable.intersection(values))))
         for name, _ in ranks:
