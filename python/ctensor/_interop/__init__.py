@@ -1,23 +1,73 @@
 """Exchange with other libraries' tensors."""
 
 import sys
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from ctensor import _ctensor
-from ctensor._ctensor import SparseTensor
+from ctensor._ctensor import SparseTensor, Tensor
+from ctensor._interop.sharing import allow_copy
+
+# For each adapter, the library's module and the classes in it that may hold a sparse tensor. An
+# adapter offers `is_sparse(obj)` and `read(obj, copy)` for their instances.
+_FOREIGN_CLASSES = (
+    ("scipy", "scipy.sparse", ("sparray", "spmatrix")),
+    ("torch", "torch", ("Tensor",)),
+    ("pydata", "sparse", ("SparseArray",)),
+    ("ort", "onnxruntime", ("OrtValue", "SparseTensor")),
+    ("ort", "onnxruntime.capi._pybind_state", ("OrtValue", "SparseTensor")),
+)
+
+
+@lru_cache
+def _adapter_for(kind: type) -> Any:
+    """Imports no library: where one of its objects exists, it is loaded already."""
+    for adapter, library, names in _FOREIGN_CLASSES:
+        if any(getattr(sys.modules.get(library), name, None) in kind.__mro__ for name in names):
+            return import_module(f"{__name__}.{adapter}")
+    return None
+
+
+def _reader_for(obj: object) -> Callable[[Any, bool | None], SparseTensor] | None:
+    kind: type = type(obj)
+    adapter = _adapter_for(kind)
+    return adapter.read if adapter and adapter.is_sparse(obj) else None
+
+
+def is_sparse(obj: object) -> bool:
+    """Whether `obj` is a SparseTensor, or another library's sparse tensor that `sparse` takes."""
+    return isinstance(obj, SparseTensor) or _reader_for(obj) is not None
 
 
 def sparse(
     obj: Any, format: str | None = None, *, dtype: Any = None, copy: bool | None = None
 ) -> SparseTensor:
-    """Return `obj`, a scipy sparse array or anything dense, as a SparseTensor."""
-    scipy_sparse = sys.modules.get("scipy.sparse")
+    """Return `obj` as a validated SparseTensor.
+
+    Sparse tensors of scipy, pydata/sparse, torch and ONNX Runtime keep their format and share
+    their memory, where ctensor has that format. Anything dense gives its non-zero elements, as
+    CSR for a matrix and as COO otherwise. A value that does not fit `dtype` raises.
+    `copy=True` always copies, and `copy=False` raises ValueError rather than copy.
+    """
+    if copy is not None and not isinstance(copy, (bool, np.bool_)):
+        raise TypeError(f"copy must be None, True or False, not {type(copy).__name__}")
     if isinstance(obj, SparseTensor):
         tensor = obj.copy() if copy else obj
-    elif scipy_sparse and scipy_sparse.issparse(obj):
-        from ctensor._interop.scipy import from_scipy
-
-        tensor = from_scipy(obj, copy)
+    elif read := _reader_for(obj):
+        tensor = read(obj, copy)
     else:
-        tensor = _ctensor._from_dense(obj)
-    return tensor.astype(dtype, copy=False).asformat(format)
+        allow_copy(copy, f"the {type(obj).__name__} is dense")
+        tensor = _ctensor._from_dense(obj if dtype is None else Tensor(obj, dtype=dtype))
+
+    if format is not None and format != tensor.format:
+        allow_copy(copy, f"the format is {tensor.format!r}, not {format!r}")
+        tensor = tensor.asformat(format)
+    if dtype is not None and (wanted := Tensor((), dtype=dtype).dtype) != tensor.dtype:
+        allow_copy(copy, f"the dtype is {tensor.dtype}, not {wanted}")
+        summed = tensor._canonical()  # it is each cell's total that has to fit
+        tensor = summed._with_values(Tensor(summed.values, dtype=wanted).numpy())
+    return tensor

@@ -1,0 +1,203 @@
+"""ct.sparse, and sparse exchange with scipy, torch and pydata/sparse."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import sparse as pydata
+import torch
+from matrices import DTYPES, FORMATS, INDEX_DTYPES, dense_matrix, in_format, with_index_dtype
+
+import ctensor as ct
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Sparse .* tensor support is in beta")
+DENSE = dense_matrix(np.random.default_rng(0), (4, 6))
+
+
+def arrays(matrix):
+    """The values, then the index arrays, of any of the libraries' sparse tensors."""
+    if isinstance(matrix, ct.SparseTensor):
+        return [matrix.values, *(matrix._coords() if matrix.format == "coo" else matrix.indices.values())]
+    if not isinstance(matrix, torch.Tensor):
+        return [matrix.data, *(matrix.coords if hasattr(matrix, "coords") else (matrix.indices, matrix.indptr))]
+    if matrix.layout == torch.sparse_coo:
+        return [matrix._values().numpy(), *matrix._indices().numpy()]
+    names = ["row_indices", "ccol_indices"] if matrix.layout == torch.sparse_csc else ["col_indices", "crow_indices"]
+    return [getattr(matrix, name)().numpy() for name in ["values", *names]]
+
+
+def shares(a, b):
+    return [np.shares_memory(x, y) for x, y in zip(arrays(a), arrays(b), strict=True)]
+
+
+def assert_shared_by_default(foreign, expected, format):
+    for copy in (None, False, True):
+        tensor = ct.sparse(foreign, copy=copy)
+        assert (tensor.format, set(shares(tensor, foreign))) == (format, {not copy})
+        np.testing.assert_array_equal(tensor.toarray(), expected, strict=True)
+
+
+def assert_converted(foreign, expected):
+    np.testing.assert_array_equal(ct.sparse(foreign).toarray(), expected, strict=True)
+    with pytest.raises(ValueError, match="copy=False"):
+        ct.sparse(foreign, copy=False)
+
+
+def test_dense_input():
+    for dense in (DENSE, ct.Tensor(DENSE), memoryview(DENSE), torch.from_numpy(DENSE)):
+        assert_converted(dense, DENSE)
+    assert [ct.sparse(np.ones((2,) * rank)).format for rank in (1, 2, 3)] == ["coo", "csr", "coo"]
+    assert ct.sparse([[0.1]], dtype="double").values.tolist() == [0.1]
+
+
+def test_format_dtype_and_copy():
+    matrix = ct.SparseTensor.coo([200, -100, 1], [[0, 1], [0, 1], [1, 0]], (2, 2), name="m")
+    assert ct.sparse(matrix, "coo", dtype="int64", copy=False) is matrix
+    for format in FORMATS:
+        result = ct.sparse(matrix, format, dtype="int8", copy=True)
+        assert (result.format, result.dtype, result.name) == (format, np.int8, "m")
+        assert result.toarray().tolist() == [[0, 100], [1, 0]]
+    for options in ({"format": "csr"}, {"dtype": "float"}):
+        with pytest.raises(ValueError, match="copy=False"):
+            ct.sparse(matrix, copy=False, **options)
+    with pytest.raises(OverflowError, match="200"):
+        ct.sparse(ct.from_rows([[0] * 200], 1), dtype="int8")
+    with pytest.raises(TypeError, match="copy must be"):
+        ct.sparse(matrix, copy="yes")
+
+
+@pytest.mark.parametrize("flavour", ["array", "matrix"])
+@pytest.mark.parametrize("name", ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"])
+def test_from_scipy(name, flavour):
+    matrix = getattr(sp, f"{name}_{flavour}")(DENSE, **({"blocksize": (2, 3)} if name == "bsr" else {}))
+    if name in ("dia", "dok", "lil"):
+        assert_converted(matrix, DENSE)
+    else:
+        assert_shared_by_default(matrix, DENSE, name.replace("bsr", "block_sparse"))
+
+
+def test_scipy_arrays_of_other_ranks():
+    for dense in (DENSE.ravel(), DENSE.reshape(2, 3, 4)):
+        assert_shared_by_default(sp.coo_array(dense), dense, "coo")
+        np.testing.assert_array_equal(ct.sparse(dense).to_scipy().toarray(), dense)
+    vector = sp.csr_array(DENSE.ravel())
+    assert np.shares_memory(ct.sparse(vector, copy=False).values, vector.data)
+    np.testing.assert_array_equal(ct.sparse(vector).toarray(), DENSE.ravel())
+
+
+def test_foreign_indices_are_checked():
+    for matrix in (sp.csr_array(DENSE), torch.from_numpy(DENSE).to_sparse_csr(), pydata.COO(DENSE)):
+        arrays(matrix)[1][0] = 99
+        with pytest.raises(ValueError, match="99"):
+            ct.sparse(matrix)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
+def test_to_scipy(format, index):
+    tensor = in_format(DENSE, format)
+    tensor = with_index_dtype(tensor, index) if index else tensor
+    matrix = tensor.to_scipy()
+    assert isinstance(matrix, sp.sparray)
+    assert shares(tensor, matrix) == [True] + [index != np.uint16] * 2
+    np.testing.assert_array_equal(matrix.toarray(), DENSE)
+    assert (matrix.max(), (matrix + matrix).sum()) == pytest.approx((DENSE.max(), 2 * DENSE.sum()))
+
+
+@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
+def test_scipy_sorting_in_place_leaves_the_tensor_right(index):
+    tensor = ct.from_rows([{1: 2.0, 0: 1.0}, {1: 4.0}], 2)
+    tensor = with_index_dtype(tensor, index) if index else tensor
+    matrix = tensor.to_scipy()
+    assert all(shares(tensor, matrix)) == (index in (np.int32, np.int64))
+    assert matrix.max() == 4
+    assert tensor.toarray().tolist() == matrix.toarray().tolist() == [[1, 2], [0, 4]]
+
+
+def test_scipy_has_no_float16():
+    with pytest.raises(TypeError, match="astype"):
+        ct.sparse(DENSE, dtype="float16").to_scipy()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("shape", [(0, 3), (4, 0), (4, 6)])
+def test_nothing_stored(format, shape):
+    tensor = in_format(np.zeros(shape), format)
+    for foreign in (tensor.to_scipy(), tensor.to_torch()):
+        back = ct.sparse(foreign)
+        assert (back.format, back.shape, back.nnz, back.block_shape) == (format, shape, 0, tensor.block_shape)
+
+
+@pytest.mark.parametrize("name", ["coo", "csr", "csc", "bsr", "bsc"])
+def test_from_torch(name):
+    block = (2, 3) if name.startswith("b") else None
+    matrix = torch.from_numpy(DENSE).to_sparse(layout=getattr(torch, f"sparse_{name}"), blocksize=block)
+    if name == "bsc":
+        assert_converted(matrix, DENSE)
+    else:
+        assert_shared_by_default(matrix, DENSE, name.replace("bsr", "block_sparse"))
+    with pytest.raises(TypeError, match="detach"):
+        ct.sparse(matrix.requires_grad_())
+
+
+def test_torch_batch_and_dense_dimensions():
+    cube = np.stack([DENSE, 2 * DENSE])
+    source = torch.from_numpy(cube)
+    for matrix in (source.to_sparse(1), source.to_sparse_csr(), source.to_sparse_csr(dense_dim=1)):
+        assert_converted(matrix, cube)
+    repeated = torch.sparse_coo_tensor([[1, 0, 1]], [1, 2, 4], (2,), check_invariants=True)
+    assert ct.sparse(repeated).toarray().tolist() == [2, 5]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
+def test_to_torch(format, index):
+    tensor = in_format(DENSE, format)
+    tensor = with_index_dtype(tensor, index) if index else tensor
+    matrix = tensor.to_torch()
+    usable = index == np.int64 if format == "coo" else index != np.uint16
+    assert shares(tensor, matrix) == [True, usable, usable]
+    np.testing.assert_array_equal(matrix.to_dense(), DENSE)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_dtype_goes_through_torch(rng, format):
+    for dtype in DTYPES:
+        dense = dense_matrix(rng, (4, 6), dtype)
+        back = ct.sparse(in_format(dense, format).to_torch())
+        np.testing.assert_array_equal(back.toarray(), dense, strict=True)
+
+
+def test_torch_gets_sorted_rows_and_no_read_only_memory():
+    assert ct.from_rows([[2, 0, 2]], 3).to_torch().values().tolist() == [1, 2]
+    source = sp.csr_array(DENSE)
+    for array in arrays(source):
+        array.flags.writeable = False
+    assert not any(shares(source, ct.sparse(source).to_torch()))
+
+
+def test_indices_that_torch_overwrites_cause_no_stray_access():
+    tensor = ct.sparse(DENSE)
+    tensor.to_torch().col_indices()[0] = 2**30
+    with pytest.raises(ValueError, match=str(2**30)):
+        tensor.asformat("csc")
+
+
+def test_from_pydata():
+    cube = DENSE.reshape(2, 3, 4)
+    assert_shared_by_default(pydata.COO(cube), cube, "coo")
+    for format in ("csr", "csc"):
+        matrix = pydata.GCXS.from_scipy_sparse(sp.csr_array(DENSE).asformat(format))
+        assert_shared_by_default(matrix, DENSE, format)
+    assert_converted(pydata.DOK((2,), {(1,): 3.0}), np.array([0, 3.0]))
+    with pytest.raises(ValueError, match="fill_value is 1"):
+        ct.sparse(pydata.COO.from_numpy(DENSE, fill_value=1))
+
+
+def test_to_pydata():
+    tensor = ct.sparse(DENSE.reshape(2, 3, 4))
+    coo = pydata.COO(tensor.indices["coo_indices"].T, tensor.values, tensor.shape)
+    assert all(shares(tensor, coo))
+    np.testing.assert_array_equal(coo.todense(), tensor.toarray())
+    for format in ("csr", "csc"):
+        tensor = ct.sparse(DENSE, format)
+        assert all(shares(tensor, pydata.GCXS.from_scipy_sparse(tensor.to_scipy())))
