@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 from hypothesis import strategies as st
 
 import ctensor as ct
@@ -22,6 +23,7 @@ from properties.model import (
     forms,
     in_form,
     seeds,
+    small_numbers,
     tensors_of,
 )
 
@@ -128,6 +130,25 @@ def through_scipy(draw, A):
     return Case(lambda A: ct.sparse(A.to_scipy()), same)
 
 
+@operation()
+def through_torch(draw, A):
+    def ours(A):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "is in beta state"
+            return ct.sparse(A.to_torch())
+
+    return Case(ours, same)
+
+
+@operation(needs=lambda A: A.dtype in ("f4", "f8", "i4", "i8"))
+def through_onnxruntime(draw, A):
+    return Case(lambda A: ct.sparse(A.to_ort_value()), same)
+
+
+@operation()
+def through_a_proto(draw, A):
+    return Case(lambda A: ct.onnx.from_proto(ct.onnx.to_proto(A)), same)
+
+
 @operation(needs=lambda A: is_matrix(A) and max(A.nnz, *A.shape) < 2**16)
 def through_sparsity(draw, A):
     def ours(A):
@@ -147,6 +168,16 @@ def through_a_file(draw, A):
             ct.save(Path(folder, "a" + suffix), A)
             loaded = ct.load(Path(folder, "a" + suffix), mmap=mmap)
         return loaded if suffix == ".npz" else loaded.astype(A.dtype)
+
+    return Case(ours, same)
+
+
+@operation(needs=lambda A: is_matrix(A) and A.dtype in ("f4", "f8", "i4", "i8"))
+def through_svmlight(draw, A):
+    def ours(A):
+        with tempfile.TemporaryDirectory() as folder:
+            ct.io.write_svmlight(Path(folder, "a.svm"), A, np.ones(A.shape[0]))
+            return ct.io.read_svmlight(Path(folder, "a.svm"), dtype=A.dtype).X
 
     return Case(ours, same)
 
@@ -433,14 +464,29 @@ def times_tensor(draw, A):
     return Case(lambda A: A @ B, lambda a: product(a, b))
 
 
-@operation(needs=lambda A: is_matrix(A) and A.dtype == np.float32, products=True)
+@operation(needs=lambda A: is_matrix(A) and A.dtype.kind != "c", products=True)
 def fully_connected(draw, A):
-    single = st.just(A.dtype)
+    single = st.just(np.dtype("f4"))
     x = draw(arrays((draw(other_sides(A)), A.shape[1]), single))
     bias, pack = draw(arrays(A.shape[:1], single)), maybe_packed(draw)
     return Case(
-        lambda A: ct.fully_connected(x, pack(A), bias, "relu6"),
-        lambda a: np.clip(product(x, a.T) + bias, 0, 6),
+        lambda A: ct.fully_connected(x, pack(A.astype("f4", copy=False)), bias, "relu6"),
+        lambda a: np.clip(product(x, a.T.astype("f4")) + bias, 0, 6),
+    )
+
+
+@operation(needs=lambda A: is_matrix(A) and A.shape[1] > 0 and A.dtype.kind != "c", products=True)
+def serve(draw, A):
+    weights = small_numbers(draw(seeds), (A.shape[1], 3), np.dtype("f4"))
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": 17]>
+        layer (float[N, {A.shape[1]}] X) => (float[N, 3] Y) {{ H = MatMul(X, W) Y = Relu(H) }}"""
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "W"))
+    session = ct.onnx.InferenceSession(model.SerializeToString())
+    return Case(
+        lambda A: session.run(None, {"X": A.astype("f4", copy=False)})[0],
+        lambda a: np.maximum(a.astype("f4") @ weights, 0),
     )
 
 
