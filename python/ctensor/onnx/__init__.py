@@ -5,6 +5,7 @@ from ctensor._extras import require as _require
 _require("onnx", "onnx")
 _require("onnxruntime", "onnx")
 
+from ctensor.onnx._proto import from_proto, to_proto  # noqa: E402
 from ctensor.onnx._session import InferenceSession  # noqa: E402
 
-__all__ = ["InferenceSession"]
+__all__ = ["InferenceSession", "from_proto", "to_proto"]
