@@ -1,6 +1,7 @@
 """Importing the packages that ctensor does not require."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -14,3 +15,8 @@ def require(module: str, extra: str) -> Any:
             f'as in pip install ".[{extra}]" in a clone',
             name=error.name,
         ) from error
+
+
+def is_installed(*packages: str) -> bool:
+    """Whether all these top-level packages are there. None of them is imported."""
+    return all(map(find_spec, packages))

@@ -2,12 +2,11 @@
 
 import os
 import sys
-from importlib.util import find_spec
 from typing import Any, Literal, overload
 
 from ctensor import _ctensor
-
-__version__ = "0.1.0"
+from ctensor._extras import is_installed
+from ctensor._version import __version__
 
 
 @overload
@@ -37,7 +36,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
 
 def register_with_threadpoolctl() -> None:
     """Let threadpoolctl list and limit the pool, if it is installed."""
-    if find_spec("threadpoolctl") is None:
+    if not is_installed("threadpoolctl"):
         return
     import threadpoolctl
 

@@ -191,10 +191,12 @@ class Tensor:
         )
 
     @classmethod
-    def from_tensor(cls, tensor: object) -> Self:
+    def from_tensor(cls, tensor: Any) -> Self:
         """Describe a dense tensor or array, sharing its bytes if they are contiguous."""
         dense = _ctensor.Tensor(tensor)
-        value_type = _VALUE_TYPES.get(dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder())
+        value_type = _VALUE_TYPES.get(
+            dense.dtype if dense.dtype.isnative else dense.dtype.newbyteorder()
+        )
         if value_type is None:
             raise TypeError(f"a wasmCloud tensor holds integers or floats, not {dense.dtype}")
         column_major = dense.is_column_major and not dense.is_row_major
@@ -271,7 +273,12 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         message = self._checked()
-        return type(self), (message.dimensions, message.value_types, message.flags, bytes(message.data))
+        return type(self), (
+            message.dimensions,
+            message.value_types,
+            message.flags,
+            bytes(message.data),
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor):

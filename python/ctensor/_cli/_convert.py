@@ -20,6 +20,7 @@ _SVMLIGHT_SUFFIXES = (".svm", ".svmlight", ".libsvm", ".txt")
 
 
 def _to_svmlight(arguments: Namespace, tensor: Any, data: object) -> None:
+    y: Any
     y, qid = (data.y, data.qid) if isinstance(data, SvmlightData) else (None, None)
     if arguments.labels:
         y = load(arguments.labels)

@@ -49,5 +49,5 @@ def run(arguments: Namespace) -> None:
     facts = [*_tensor_facts(data.X if isinstance(data, SvmlightData | TenxData) else data)]
     if isinstance(data, SvmlightData):
         facts += _label_facts(data)
-    for key, value in facts:
-        print(f"{key:<12} {value}")
+    for key, fact in facts:
+        print(f"{key:<12} {fact}")

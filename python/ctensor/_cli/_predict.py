@@ -118,8 +118,8 @@ def _plan(arguments: Namespace, job: Job, mapper: Mapper) -> tuple[Job, list[Tex
         server.check_width((None, width), arguments.features)
     elif texts:
         _refuse_prose(texts[0])
-        job = replace(job, layout=Options(width, arguments.zero_based).settle(texts, mapper))
-        width = job.layout.width
+        layout = Options(width, arguments.zero_based).settle(texts, mapper)
+        job, width = replace(job, layout=layout), layout.width
     return job, parts, width or 0
 
 

@@ -24,11 +24,15 @@ def read(value: Any, copy: bool | None) -> SparseTensor:
         tensor = ort.SparseTensor(tensor)
     formats = ort.OrtSparseFormat
     if tensor.format() not in (formats.ORT_SPARSE_COO, formats.ORT_SPARSE_CSRC):
-        raise TypeError(f"onnxruntime gives out COO and CSR indices only, not {tensor.format().name}")
+        raise TypeError(
+            f"onnxruntime gives out COO and CSR indices only, not {tensor.format().name}"
+        )
     try:
         values, shape = tensor.values(), tuple(tensor.dense_shape())
     except RuntimeError as error:
-        raise TypeError(f"onnxruntime cannot give out the values of a {tensor.data_type()}") from error
+        raise TypeError(
+            f"onnxruntime cannot give out the values of a {tensor.data_type()}"
+        ) from error
     if tensor.format() == formats.ORT_SPARSE_COO:
         return SparseTensor.coo(values, tensor.as_coo_view().indices(), shape, copy=copy)
     view = tensor.as_csrc_view()
@@ -63,7 +67,9 @@ def _to_ort_sparse(tensor: SparseTensor) -> Any:
     elif math.prod(tensor.shape) < 2**63:
         positions = np.ravel_multi_index(coo._coords(), [max(side, 1) for side in tensor.shape])
     else:
-        raise OverflowError(f"onnxruntime needs linear positions, but shape {tensor.shape} overflows them")
+        raise OverflowError(
+            f"onnxruntime needs linear positions, but shape {tensor.shape} overflows them"
+        )
     positions = np.ascontiguousarray(positions, np.int64)
     return ort.SparseTensor.sparse_coo_from_numpy(shape, coo.values, positions, device)
 

@@ -13,7 +13,7 @@ from ctensor._interop import is_sparse, sparse
 _READABLE_TYPES = range(1, 16)
 
 
-def to_proto(tensor: object, *, name: str | None = None) -> Any:
+def to_proto(tensor: Any, *, name: str | None = None) -> Any:
     """Return a SparseTensorProto for a sparse tensor, or a TensorProto for a dense one.
 
     Sparse entries are sorted and their duplicates summed, as ONNX demands. `name` defaults to the
@@ -56,7 +56,7 @@ def _read_sparse(onnx: Any, proto: Any, what: str) -> SparseTensor:
     values = _read_dense(onnx, proto.values, f"the values of {what}")
     if values.dtype.kind == "T":
         raise TypeError(f"{what} holds strings, but a SparseTensor holds numbers")
-    indices: object = []  # a proto with no entries may leave the field out
+    indices: Tensor | list[int] = []  # a proto with no entries may leave the field out
     if proto.HasField("indices"):
         indices = _read_dense(onnx, proto.indices, f"the indices of {what}")
     try:

@@ -41,9 +41,9 @@ class InferenceSession:
         fill: float = 0,
         max_dense_bytes: int = 256 << 20,
     ) -> None:
-        if not isinstance(fill, numbers.Real):
+        if not isinstance(fill, float | numbers.Real):
             raise TypeError(f"fill must be a number, not {type(fill).__name__}")
-        if not isinstance(max_dense_bytes, numbers.Real):
+        if not isinstance(max_dense_bytes, int | numbers.Real):
             raise TypeError(
                 f"max_dense_bytes must be a number, not {type(max_dense_bytes).__name__}"
             )

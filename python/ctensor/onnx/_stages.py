@@ -89,7 +89,7 @@ def map_values(
     next of `matrices`.
     """
     varying = list(matrices) if isinstance(matrices, tuple) else [matrices]
-    first = varying[0]
+    first: SparseTensor = varying[0]
     arguments = [
         varying.pop(0).values if operand is None
         else operand if len(operand) == 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from ctensor._extras import is_installed as _is_installed
 from ctensor.testing._compare import assert_close, assert_equal
 
 if TYPE_CHECKING:
@@ -20,4 +21,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module 'ctensor.testing' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*__all__, "strategies"]
+        return [*__all__, "strategies"] if _is_installed("hypothesis") else __all__

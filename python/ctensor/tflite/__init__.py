@@ -101,7 +101,9 @@ def _read_options(schema: Any, table: Any) -> dict[str, Any]:
     options = schema.FullyConnectedOptions()
     options.Init(stored.Bytes, stored.Pos)
     if options.WeightsFormat() != schema.FullyConnectedOptionsWeightsFormat.DEFAULT:
-        raise ValueError(f"weights_format is {options.WeightsFormat()}; only 0, unshuffled, is read")
+        raise ValueError(
+            f"weights_format is {options.WeightsFormat()}; only 0, unshuffled, is read"
+        )
     code = options.FusedActivationFunction()
     if code not in _ACTIVATIONS:
         raise ValueError(f"the activation is {code}; expected 0 (none) to 4 (tanh)")

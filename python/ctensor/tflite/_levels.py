@@ -75,12 +75,16 @@ def _check_levels(levels: list[Level], sides: list[int], stored: int) -> None:
     for number, (level, side) in enumerate(zip(levels, sides, strict=True)):
         if level.compressed is None:
             if level.dense_size != side:
-                raise ValueError(f"level {number} has dense_size {level.dense_size}; expected {side}")
+                raise ValueError(
+                    f"level {number} has dense_size {level.dense_size}; expected {side}"
+                )
             positions *= side
             continue
         segments, indices = level.compressed
         if len(segments) != positions + 1:
-            raise ValueError(f"level {number} has {len(segments)} segments; expected {positions + 1}")
+            raise ValueError(
+                f"level {number} has {len(segments)} segments; expected {positions + 1}"
+            )
         positions = len(indices)
         if segments[0] != 0 or segments[-1] != positions or (segments[1:] < segments[:-1]).any():
             raise ValueError(

@@ -140,7 +140,7 @@ class Graph:
         if table.Buffer() == 0:
             return np.empty(0, np.uint8)
         _check_index(table.Buffer(), self._buffers, "buffer")
-        return self._buffers[table.Buffer()]
+        return self._buffers[int(table.Buffer())]
 
     def _read_stored(self, table: Any, name: str | None) -> Tensor | SparseTensor:
         shape = tuple(_vector(table.ShapeAsNumpy)[:33].tolist())
@@ -150,8 +150,12 @@ class Graph:
         if table.Type() == self.schema.TensorType.STRING and sparsity is None:
             return Tensor(_read_strings(data), shape, "string", name=name)
         if table.Type() not in _DTYPES:
-            names = {code: text for text, code in vars(self.schema.TensorType).items() if text.isupper()}
-            raise ValueError(f"numpy has no type for {names.get(table.Type(), f'type {table.Type()}')}")
+            names = {
+                code: text for text, code in vars(self.schema.TensorType).items() if text.isupper()
+            }
+            raise ValueError(
+                f"numpy has no type for {names.get(table.Type(), f'type {table.Type()}')}"
+            )
         dtype = _DTYPES[table.Type()]
         if sparsity is None:
             return Tensor(frombuffer(data, dtype, shape, byteorder="little"), name=name)
@@ -174,7 +178,11 @@ class Graph:
         return Level(table.DenseSize(), (segments, indices))
 
     def _read_indices(self, tag: int, stored: Any, what: str) -> Array:
-        kinds = {1: self.schema.Int32Vector, 2: self.schema.Uint16Vector, 3: self.schema.Uint8Vector}
+        kinds = {
+            1: self.schema.Int32Vector,
+            2: self.schema.Uint16Vector,
+            3: self.schema.Uint8Vector,
+        }
         if stored is None or tag not in kinds:
             raise ValueError(f"a sparse level has no {what} of int32, uint16 or uint8")
         vector = kinds[tag]()
@@ -261,8 +269,10 @@ def read_graphs(source: Source) -> list[Graph]:
         raise TypeError(f"path must be a path or a model's bytes, not {type(source).__name__}")
     content = frombuffer(source, np.uint8, -1).raw_data.toreadonly()
     with explained(place):
-        if content[4:8] != b"TFL3":
-            raise ValueError(f"not a TFLite model: bytes 4 to 7 are {bytes(content[4:8])!r}, not b'TFL3'")
+        if bytes(content[4:8]) != b"TFL3":
+            raise ValueError(
+                f"not a TFLite model: bytes 4 to 7 are {bytes(content[4:8])!r}, not b'TFL3'"
+            )
         model = schema.Model.GetRootAs(content)
         buffers = [_read_buffer(content, table) for table in _tables(model, "Buffers")]
         codes = [table.BuiltinCode() for table in _tables(model, "OperatorCodes")]
