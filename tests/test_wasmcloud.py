@@ -12,41 +12,87 @@ from hypothesis import strategies as st
 
 import ctensor as ct
 from ctensor.wasmcloud import Tensor, ValueType
+from matrices import DTYPES
 
 F32 = [ValueType.F32]
 DATA = bytes.fromhex("0000803f 00000040")
 CBOR = bytes.fromhex("84 82 01 02 81 82 18 82 f6 00 48") + DATA
-MSGPACK = b"\x84\xaadimensions\x92\x01\x02\xaavalueTypes\x91\xa8ValueF32\xa5flags\x00\xa4data\xc4\x08" + DATA
+MSGPACK = (
+    b"\x84\xaadimensions\x92\x01\x02\xaavalueTypes\x91\xa8ValueF32\xa5flags\x00\xa4data\xc4\x08"
+    + DATA
+)
 ENCODINGS = [(Tensor.to_cbor, Tensor.from_cbor), (Tensor.to_msgpack, Tensor.from_msgpack)]
 
 
 def test_codes():
-    assert [int(member) for member in ValueType] == [0, 1, 2, 3, 4, 64, 65, 66, 67, 68, 129, 130, 131, 132]
+    assert [int(member) for member in ValueType] == [
+        0,
+        1,
+        2,
+        3,
+        4,
+        64,
+        65,
+        66,
+        67,
+        68,
+        129,
+        130,
+        131,
+        132,
+    ]
     assert all(member.itemsize * 8 == int(member.name[1:]) for member in ValueType)
 
 
 def test_default():
     message = Tensor()
-    assert (message.dimensions, message.value_types, message.flags, message.data) == ([], F32, 0, b"")
-    assert repr(message) == "wasmcloud.Tensor(dimensions=[], value_types=[F32], flags=0, data=<0 bytes>)"
+    assert (message.dimensions, message.value_types, message.flags, message.data) == (
+        [],
+        F32,
+        0,
+        b"",
+    )
+    assert (
+        repr(message)
+        == "wasmcloud.Tensor(dimensions=[], value_types=[F32], flags=0, data=<0 bytes>)"
+    )
     assert all(decode(encode(message)) == message for encode, decode in ENCODINGS)
 
 
 def test_setters_change_one_flag_and_no_data():
     message = Tensor([1, 2], F32, 0x80, DATA)
-    for layout, flags in [("column_major", 0x81), ("big_endian", 0x83), ("row_major", 0x82), ("little_endian", 0x80)]:
+    for layout, flags in [
+        ("column_major", 0x81),
+        ("big_endian", 0x83),
+        ("row_major", 0x82),
+        ("little_endian", 0x80),
+    ]:
         assert not getattr(message, f"is_{layout}")()
         getattr(message, f"set_{layout}")()
-        assert (getattr(message, f"is_{layout}")(), message.flags, message.data) == (True, flags, DATA)
+        assert (getattr(message, f"is_{layout}")(), message.flags, message.data) == (
+            True,
+            flags,
+            DATA,
+        )
 
 
 def test_equality_and_copies():
     data = bytearray(DATA)
     message = Tensor([1, 2], F32, 0, data)
-    copies = [message.copy(), copy.copy(message), copy.deepcopy(message), pickle.loads(pickle.dumps(message))]
+    copies = [
+        message.copy(),
+        copy.copy(message),
+        copy.deepcopy(message),
+        pickle.loads(pickle.dumps(message)),
+    ]
     assert copies == [message] * 4
     data[0] = 1
-    assert message not in [*copies, Tensor([2, 1], F32, 0, data), Tensor([1, 2], F32, 1, data), None]
+    assert message not in [
+        *copies,
+        Tensor([2, 1], F32, 0, data),
+        Tensor([1, 2], F32, 1, data),
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +119,7 @@ def test_check_dims_limits_the_data():
         Tensor([2**29], F32, 0, mmap.mmap(-1, 2**31, prot=mmap.PROT_READ)).check_dims()
 
 
-@pytest.mark.parametrize("dtype", "u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8".split())
+@pytest.mark.parametrize("dtype", [dtype.str[1:] for dtype in DTYPES if dtype.kind in "iuf"])
 @pytest.mark.parametrize("byteorder", "<>")
 @pytest.mark.parametrize("order", "CF")
 def test_tensors_share_their_bytes(dtype, byteorder, order):
@@ -83,7 +129,9 @@ def test_tensors_share_their_bytes(dtype, byteorder, order):
     assert message.flags == (order == "F") + 2 * (array.dtype.byteorder == ">")
     assert np.shares_memory(message.to_tensor(), array)
     for encode, decode in ENCODINGS:
-        np.testing.assert_array_equal(decode(encode(message)).to_tensor().numpy(), array, strict=True)
+        np.testing.assert_array_equal(
+            decode(encode(message)).to_tensor().numpy(), array, strict=True
+        )
 
 
 def test_scalars_empty_and_strided_tensors():
@@ -110,14 +158,22 @@ def test_wire_forms():
     message = Tensor.from_tensor([[1.0, 2.0]])
     assert (message.to_cbor(), message.to_msgpack()) == (CBOR, MSGPACK)
     named = {"dimensions": [1, 2], "flags": 0, "data": DATA, "extra": 1}
-    for encoded in (b"\x7f" + CBOR, memoryview(CBOR), cbor2.dumps(named | {"valueTypes": [[130, None]]})):
+    for encoded in (
+        b"\x7f" + CBOR,
+        memoryview(CBOR),
+        cbor2.dumps(named | {"valueTypes": [[130, None]]}),
+    ):
         assert Tensor.from_cbor(encoded) == message
     for encoded in (b"\xc1" + MSGPACK, msgpack.packb(named | {"valueTypes": [{"ValueF32": None}]})):
         assert Tensor.from_msgpack(encoded) == message
-    assert Tensor.from_msgpack(msgpack.packb({"dimensions": [2], "valueTypes": ["ValueF32"]})) == Tensor([2])
+    assert Tensor.from_msgpack(
+        msgpack.packb({"dimensions": [2], "valueTypes": ["ValueF32"]})
+    ) == Tensor([2])
 
 
-@pytest.mark.parametrize(("encoded", "decode"), [(CBOR, Tensor.from_cbor), (MSGPACK, Tensor.from_msgpack)])
+@pytest.mark.parametrize(
+    ("encoded", "decode"), [(CBOR, Tensor.from_cbor), (MSGPACK, Tensor.from_msgpack)]
+)
 def test_cut_or_overlong_messages(encoded, decode):
     for damaged in [encoded[:length] for length in range(len(encoded))] + [encoded + b"\0"]:
         with pytest.raises(ValueError, match="cut short or is not"):
@@ -133,7 +189,11 @@ def test_cut_or_overlong_messages(encoded, decode):
         (Tensor.from_cbor, b"\x81" * 100_000, "not CBOR"),
         (Tensor.from_msgpack, b"\x91" * 100_000, "not MessagePack"),
         (Tensor.from_cbor, cbor2.dumps([1, 2]), "four fields.*2 items"),
-        (Tensor.from_cbor, cbor2.dumps({"dimensions": [], "valueTypes": []}), "lacks flags and data"),
+        (
+            Tensor.from_cbor,
+            cbor2.dumps({"dimensions": [], "valueTypes": []}),
+            "lacks flags and data",
+        ),
         (Tensor.from_cbor, cbor2.dumps([[3], [[130, None]], 0, DATA]), "8 bytes.*need 12"),
         (Tensor.from_cbor, cbor2.dumps([[2], [130], 0, DATA]), "pair"),
         (Tensor.from_cbor, cbor2.dumps([[2], [[128, None]], 0, DATA]), "128"),

@@ -80,6 +80,10 @@ int ct_py_relock_and_check(PyThreadState *saved, ct_status status, const ct_erro
  * without the extension importing the package above it. */
 PyObject *ct_py_call_adapter(const char *name, PyObject *self, PyObject *args, PyObject *kwargs);
 
+/* What __reduce__ returns for the call type(self)(*args, name=name). Such a pickle names nothing
+ * private, and is validated on loading. `args` is consumed; it and `name` may be NULL. */
+PyObject *ct_py_pickle_as_call(PyObject *self, PyObject *args, PyObject *name);
+
 /* Raises TypeError: "<what> must be <expected>, not <type of object>". Returns -1. */
 int ct_py_wrong_type(const char *what, const char *expected, PyObject *object);
 
@@ -147,7 +151,8 @@ PyObject *ct_py_tensor_wrap(ct_py_state *state, PyArrayObject *array);
 /* ---- SparseTensor (sparse_type.c) ---- */
 
 typedef struct {
-    PyObject_HEAD PyObject *name; /* str, or NULL */
+    PyObject_HEAD
+    PyObject *name; /* str, or NULL */
     ct_sparse tensor;
 } ct_py_sparse;
 

@@ -35,6 +35,14 @@ int ct_py_wrong_type(const char *what, const char *expected, PyObject *object) {
     return -1;
 }
 
+PyObject *ct_py_pickle_as_call(PyObject *self, PyObject *args, PyObject *name) {
+    CT_REF(PyObject) held = args;
+    if (!held || !name) return held ? PyTuple_Pack(2, Py_TYPE(self), held) : NULL;
+    CT_REF(PyObject) copyreg = PyImport_ImportModule("copyreg");
+    CT_REF(PyObject) create = copyreg ? PyObject_GetAttrString(copyreg, "__newobj_ex__") : NULL;
+    return create ? Py_BuildValue("O(OO{sO})", create, Py_TYPE(self), held, "name", name) : NULL;
+}
+
 /* ---- Ctrl-C. Python runs signal handlers on its main thread alone, so no other need ask. ---- */
 
 static atomic_ulong main_thread;

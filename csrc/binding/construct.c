@@ -1,5 +1,5 @@
 /* SparseTensor's constructors: from the caller's arrays to a validated tensor. */
-#include "binding/binding.h"
+#include "binding/borrow.h"
 
 #include "formats/convert.h"
 #include "formats/validate.h"
@@ -10,117 +10,21 @@ typedef struct {
     ct_py_copy copy;
 } request;
 
-static int refuse_copy(const char *what, const char *because) {
-    PyErr_Format(PyExc_ValueError, "copy=False, but %s would have to be copied: %s", what, because);
-    return -1;
-}
-
-static int wrong_shape(const char *what, const char *expected, PyArrayObject *array) {
-    PyErr_Format(PyExc_ValueError, "%s must have shape %s, not %s", what, expected,
-                 ct_format_shape(PyArray_NDIM(array), (int64_t *)PyArray_DIMS(array)).text);
-    return -1;
-}
-
-/* Borrows `array` as `dtype`, through a plain copy where it is not laid out as the core needs.
- * `or_fortran` also accepts column-major memory. Returns whether the result is that, or -1. */
-static int borrow_plain(ct_array *out, PyArrayObject *array, ct_dtype dtype, bool or_fortran,
-                        const char *what, ct_py_copy copy) {
-    ct_dtype given;
-    if (ct_py_dtype_from_descr(PyArray_DESCR(array), what, &given) < 0) return -1;
-    bool row_major = PyArray_IS_C_CONTIGUOUS(array);
-    bool contiguous = row_major || (or_fortran && PyArray_IS_F_CONTIGUOUS(array));
-    if (given == dtype && contiguous && PyArray_ISBEHAVED_RO(array))
-        return ct_py_borrow(out, array) < 0 ? -1 : !row_major;
-    if (copy == CT_COPY_NEVER)
-        return refuse_copy(what, given != dtype ? "indices are shared as uint16, int32 or int64"
-                                 : contiguous   ? "it is unaligned or in another byte order"
-                                                : "it is not contiguous");
-    CT_REF(PyObject) plain =
-        PyArray_FromArray(array, ct_py_descr(dtype), NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST);
-    return plain ? ct_py_borrow(out, (PyArrayObject *)plain) : -1;
-}
-
-/* ---- Values ---- */
-
-static ct_py_copy unless_always(ct_py_copy copy) {
-    return copy == CT_COPY_ALWAYS ? CT_COPY_IF_NEEDED : copy;
-}
-
 /* Reads the values, and for CT_BSR the block shape, into `a`. */
 static int read_values(ct_sparse *a, const request *given) {
-    bool typed = given->dtype && given->dtype != Py_None;
-    CT_REF(PyArray_Descr) descr = typed ? ct_py_parse_descr(given->dtype) : NULL;
-    if (typed && !descr) return -1;
-    CT_REF(PyArrayObject)
-    array = ct_py_as_ndarray(given->values, descr, unless_always(given->copy), "values");
-    ct_dtype dtype;
-    if (!array || ct_py_dtype_from_descr(PyArray_DESCR(array), "values", &dtype) < 0) return -1;
+    CT_REF(PyArrayObject) array =
+        ct_py_borrow_values(&a->values, given->values, given->dtype, given->copy);
+    if (!array) return -1;
     bool blocked = a->format == CT_BSR;
     if (PyArray_NDIM(array) != (blocked ? 3 : 1))
-        return wrong_shape("values", blocked ? "(blocks, height, width)" : "(nnz,)", array);
+        return ct_py_wrong_shape("values", blocked ? "(blocks, height, width)" : "(nnz,)", array);
     for (int axis = 0; axis < 2; axis++)
         a->block[axis] = blocked ? PyArray_DIM(array, axis + 1) : 1;
-    return borrow_plain(&a->values, array, dtype, false, "values", given->copy);
-}
-
-/* ---- Indices ---- */
-
-typedef struct {
-    ct_array array;
-    int ndim;
-    int64_t rows, columns;
-    bool column_major;
-    bool is_callers; /* the memory is the caller's, not a conversion */
-} index_table;
-
-static void index_table_release(index_table *table) {
-    ct_array_release(&table->array);
-}
-
-static int check_fits_int64(PyArrayObject *array, const char *what) {
-    CT_REF(PyObject) largest = PyArray_Max(array, NPY_RAVEL_AXIS, NULL);
-    int overflow = 0;
-    if (!largest || (PyLong_AsLongLongAndOverflow(largest, &overflow) < 0 && !overflow)) return -1;
-    if (overflow)
-        PyErr_Format(PyExc_ValueError, "%s holds %S, which is out of range", what, largest);
-    return overflow ? -1 : 0;
-}
-
-static int read_indices(index_table *out, PyObject *object, const char *what, ct_py_copy copy) {
-    bool is_list = PyList_Check(object) || PyTuple_Check(object);
-    if (is_list && copy == CT_COPY_NEVER) return refuse_copy(what, "it is not an array");
-    CT_REF(PyArrayObject) array = ct_py_as_ndarray(object, NULL, unless_always(copy), what);
-    if (!array) return -1;
-    bool empty = PyArray_SIZE(array) == 0;
-    if (!PyArray_ISINTEGER(array) && !empty) {
-        PyErr_Format(PyExc_TypeError, "%s must hold integers, not %S", what, PyArray_DESCR(array));
-        return -1;
-    }
-    if (PyArray_NDIM(array) < 1 || PyArray_NDIM(array) > 2)
-        return wrong_shape(what, "(n,), or (nnz, ndim) for coordinates", array);
-    ct_dtype given;
-    if (ct_py_dtype_from_descr(PyArray_DESCR(array), what, &given) < 0) return -1;
-    if (given == CT_U64 && !empty && check_fits_int64(array, what) < 0) return -1;
-    ct_dtype dtype = ct_is_index_dtype(given) ? given : ct_item_size(given) < 4 ? CT_I32 : CT_I64;
-    int column_major = borrow_plain(&out->array, array, dtype, true, what, copy);
-    out->ndim = PyArray_NDIM(array);
-    out->rows = PyArray_DIM(array, 0);
-    out->columns = out->ndim == 2 ? PyArray_DIM(array, 1) : 1;
-    out->column_major = column_major > 0;
-    out->is_callers = !is_list && out->array.data == PyArray_DATA(array);
-    return column_major < 0 ? -1 : 0;
-}
-
-static int read_index_list(index_table *out, PyObject *object, const char *what, ct_py_copy copy) {
-    if (read_indices(out, object, what, copy) < 0) return -1;
-    if (out->ndim == 1) return 0;
-    PyErr_Format(PyExc_ValueError, "%s must have one axis, not shape (%lld, %lld)", what,
-                 (long long)out->rows, (long long)out->columns);
-    return -1;
+    return 0;
 }
 
 /* Points the coordinates of `a` at the columns of `table`. */
-static int set_coords(ct_sparse *a, const index_table *table, const char *what) {
+static int set_coords(ct_sparse *a, const ct_py_indices *table, const char *what) {
     if (table->rows > 0 && table->columns != a->ndim) {
         PyErr_Format(PyExc_ValueError, "%s must have shape (%lld, %d), not (%lld, %lld)%s", what,
                      (long long)(a->values.length / ct_block_size(a)), a->ndim,
@@ -136,8 +40,6 @@ static int set_coords(ct_sparse *a, const index_table *table, const char *what) 
     }
     return 0;
 }
-
-/* ---- Finishing ---- */
 
 static int start(ct_sparse *a, ct_format format, const request *given) {
     const ct_py_shape *shape = &given->shape;
@@ -192,20 +94,20 @@ static PyObject *finish(ct_py_state *state, ct_sparse *a, bool shares_indices,
 static PyObject *build_compressed(ct_py_state *state, ct_format format, PyObject *inner_indices,
                                   PyObject *outer_indices, const request *given) {
     CT_SCOPED(ct_sparse) a = {0};
-    CT_SCOPED(index_table) inner = {0};
-    CT_SCOPED(index_table) outer = {0};
+    CT_SCOPED(ct_py_indices) inner = {0};
+    CT_SCOPED(ct_py_indices) outer = {0};
     if (start(&a, format, given) < 0 ||
-        read_index_list(&inner, inner_indices, "inner_indices", given->copy) < 0 ||
-        read_index_list(&outer, outer_indices, "outer_indices", given->copy) < 0)
+        ct_py_borrow_index_list(&inner, inner_indices, "inner_indices", given->copy) < 0 ||
+        ct_py_borrow_index_list(&outer, outer_indices, "outer_indices", given->copy) < 0)
         return NULL;
     a.inner = ct_array_move(&inner.array);
     a.outer = ct_array_move(&outer.array);
     return finish(state, &a, inner.is_callers || outer.is_callers, given);
 }
 
-static int unravel(ct_sparse *a, const index_table *positions, const request *given) {
+static int unravel(ct_sparse *a, const ct_py_indices *positions, const request *given) {
     if (given->copy == CT_COPY_NEVER)
-        return refuse_copy("indices", "linear positions become coordinates");
+        return ct_py_refuse_copy("indices", "linear positions become coordinates");
     if (positions->rows != a->values.length) {
         PyErr_Format(PyExc_ValueError, "values has %lld items but there are indices for %lld",
                      (long long)a->values.length, (long long)positions->rows);
@@ -222,12 +124,40 @@ static int unravel(ct_sparse *a, const index_table *positions, const request *gi
 
 static PyObject *build_coo(ct_py_state *state, PyObject *indices, const request *given) {
     CT_SCOPED(ct_sparse) a = {0};
-    CT_SCOPED(index_table) table = {0};
-    if (start(&a, CT_COO, given) < 0 || read_indices(&table, indices, "indices", given->copy) < 0)
+    CT_SCOPED(ct_py_indices) table = {0};
+    if (start(&a, CT_COO, given) < 0 ||
+        ct_py_borrow_indices(&table, indices, "indices", given->copy) < 0)
         return NULL;
     bool linear = table.ndim == 1 && a.ndim > 1 && table.rows > 0;
     if ((linear ? unravel(&a, &table, given) : set_coords(&a, &table, "indices")) < 0) return NULL;
     return finish(state, &a, table.is_callers, given);
+}
+
+/* Coordinates as scipy holds them: one array for each axis. */
+static PyObject *build_from_axes(ct_py_state *state, PyObject *coords, const request *given) {
+    CT_SCOPED(ct_sparse) a = {.coord_step = 1};
+    if (start(&a, CT_COO, given) < 0) return NULL;
+    if (!PySequence_Check(coords))
+        return ct_py_wrong_type("coords", "a sequence with one array for each axis", coords), NULL;
+    CT_REF(PyObject) axes = PySequence_Tuple(coords);
+    if (!axes) return NULL;
+    if (PyTuple_Size(axes) != a.ndim)
+        return PyErr_Format(PyExc_ValueError, "coords has %zd arrays, but dense_shape has %d sides",
+                            PyTuple_Size(axes), a.ndim);
+    bool shared = false, alike = true;
+    for (int axis = 0; axis < a.ndim; axis++) {
+        CT_SCOPED(ct_py_indices) table = {0};
+        if (ct_py_borrow_index_list(&table, PyTuple_GetItem(axes, axis), "coords", given->copy) < 0)
+            return NULL;
+        a.coords[axis] = ct_array_move(&table.array);
+        shared |= table.is_callers;
+        alike &= a.coords[axis].dtype == a.coords[0].dtype;
+    }
+    if (!alike && given->copy == CT_COPY_NEVER) {
+        ct_py_refuse_copy("coords", "the axes differ in dtype");
+        return NULL;
+    }
+    return finish(state, &a, shared && alike, given);
 }
 
 static ct_status group_blocks(ct_sparse *out, ct_sparse *listed, ct_error *error) {
@@ -246,18 +176,18 @@ static ct_status group_blocks(ct_sparse *out, ct_sparse *listed, ct_error *error
 static PyObject *build_blocks(ct_py_state *state, PyObject *indices, const request *given) {
     CT_SCOPED(ct_sparse) listed = {0};
     CT_SCOPED(ct_sparse) a = {0};
-    CT_SCOPED(index_table) table = {0};
+    CT_SCOPED(ct_py_indices) table = {0};
     ct_error error;
     if (start(&listed, CT_BSR, given) < 0 ||
         ct_py_check(ct_check_block_shape(listed.shape, listed.block, &error), &error) < 0 ||
-        read_indices(&table, indices, "indices", CT_COPY_IF_NEEDED) < 0)
+        ct_py_borrow_indices(&table, indices, "indices", CT_COPY_IF_NEEDED) < 0)
         return NULL;
     listed.format = CT_COO;
     if (set_coords(&listed, &table, "indices") < 0 ||
         CT_RUN(listed.values.length, group_blocks(&a, &listed, &error), &error) < 0)
         return NULL;
     if (given->copy == CT_COPY_NEVER && a.values.data != listed.values.data) {
-        refuse_copy("values", "the blocks are repeated or not in row-major order");
+        ct_py_refuse_copy("values", "the blocks are repeated or not in row-major order");
         return NULL;
     }
     return finish(state, &a, true, given);
@@ -296,7 +226,7 @@ static PyObject *csc(PyObject *type, PyObject *args, PyObject *kwargs) {
 
 typedef PyObject *(*builder)(ct_py_state *state, PyObject *indices, const request *given);
 
-static PyObject *from_listed(ct_py_state *state, builder build, const char *layout, PyObject *args,
+static PyObject *from_listed(PyObject *type, builder build, const char *layout, PyObject *args,
                              PyObject *kwargs) {
     static char *keywords[] = {"values", "indices", OPTION_NAMES};
     request given = {0};
@@ -304,43 +234,15 @@ static PyObject *from_listed(ct_py_state *state, builder build, const char *layo
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, layout, keywords, &given.values, &indices,
                                      OPTION_TARGETS(given)))
         return NULL;
-    return build(state, indices, &given);
+    return build(state_of_type(type), indices, &given);
 }
 
 static PyObject *coo(PyObject *type, PyObject *args, PyObject *kwargs) {
-    return from_listed(state_of_type(type), build_coo, "OO" OPTIONS ":coo", args, kwargs);
+    return from_listed(type, build_coo, "OO" OPTIONS ":coo", args, kwargs);
 }
 
 static PyObject *block_sparse(PyObject *type, PyObject *args, PyObject *kwargs) {
-    return from_listed(state_of_type(type), build_blocks, "OO" OPTIONS ":block_sparse", args,
-                       kwargs);
-}
-
-/* Coordinates as scipy holds them: a tuple with one array for each axis. */
-static PyObject *build_from_axes(ct_py_state *state, PyObject *axes, const request *given) {
-    CT_SCOPED(ct_sparse) a = {.coord_step = 1};
-    if (start(&a, CT_COO, given) < 0) return NULL;
-    if (!PyTuple_Check(axes) || PyTuple_Size(axes) != a.ndim)
-        return PyErr_Format(PyExc_ValueError, "expected a tuple of %d coordinate arrays", a.ndim);
-    bool shared = false, alike = true;
-    for (int axis = 0; axis < a.ndim; axis++) {
-        CT_SCOPED(index_table) table = {0};
-        if (read_index_list(&table, PyTuple_GetItem(axes, axis), "coords", given->copy) < 0)
-            return NULL;
-        a.coords[axis] = ct_array_move(&table.array);
-        shared |= table.is_callers;
-        alike &= a.coords[axis].dtype == a.coords[0].dtype;
-    }
-    if (!alike && given->copy == CT_COPY_NEVER) {
-        refuse_copy("coords", "the axes differ in dtype");
-        return NULL;
-    }
-    return finish(state, &a, shared && alike, given);
-}
-
-static PyObject *coo_from_axes(PyObject *module, PyObject *args, PyObject *kwargs) {
-    return from_listed(ct_py_module_state(module), build_from_axes, "OO" OPTIONS ":_coo_from_axes",
-                       args, kwargs);
+    return from_listed(type, build_blocks, "OO" OPTIONS ":block_sparse", args, kwargs);
 }
 
 static bool has_only(PyObject *mapping, const char *key, const char *second_key) {
@@ -369,6 +271,8 @@ static PyObject *sparse_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     ct_py_state *state = PyType_GetModuleState(type);
     if (format == CT_COO && has_only(named, "coo_indices", NULL))
         return build_coo(state, PyDict_GetItemString(named, "coo_indices"), &given);
+    if (format == CT_COO && has_only(named, "coords", NULL))
+        return build_from_axes(state, PyDict_GetItemString(named, "coords"), &given);
     if (format == CT_BSR && has_only(named, "block_indices", NULL))
         return build_blocks(state, PyDict_GetItemString(named, "block_indices"), &given);
     if (format != CT_COO && has_only(named, "inner_indices", "outer_indices"))
@@ -378,7 +282,8 @@ static PyObject *sparse_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     if (!keys) return NULL;
     return PyErr_Format(PyExc_ValueError, "indices of format '%s' must have the keys %s%s, not %R",
                         ct_format_names[format],
-                        format == CT_COO ? "'coo_indices'" : "'inner_indices' and 'outer_indices'",
+                        format == CT_COO ? "'coo_indices', or 'coords'"
+                                         : "'inner_indices' and 'outer_indices'",
                         format == CT_BSR ? ", or 'block_indices'" : "", keys);
 }
 
@@ -413,17 +318,12 @@ static PyType_Slot slots[] = {
     {Py_tp_doc,
      "SparseTensor(format, values, indices, " OPTION_SIGNATURE
      "A sparse tensor in the format 'coo', 'csr', 'csc' or 'block_sparse'.\n\n"
-     "indices is a mapping like the attribute of that name, or {'block_indices': ...}.\n"
+     "indices is a mapping like the attribute of that name, or {'block_indices': ...}, or for\n"
+     "'coo' {'coords': (rows, columns)}, with one array for each axis as in scipy.\n"
      "Every index is checked. Entries may come in any order, and duplicates add up.\n"
      "copy=None shares the arrays where it can, False insists on that, and True copies.\n"
      "The structure cannot change; the values can, through the values attribute."},
     {0, NULL},
 };
 
-static PyMethodDef functions[] = {
-    {"_coo_from_axes", CT_METHOD(coo_from_axes), CT_KEYWORDS, NULL},
-    {0},
-};
-
-const ct_py_part ct_py_construct_part = {
-    .functions = functions, .sparse_methods = methods, .sparse_slots = slots};
+const ct_py_part ct_py_construct_part = {.sparse_methods = methods, .sparse_slots = slots};

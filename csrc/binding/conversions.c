@@ -159,18 +159,21 @@ static PyObject *to_ort_value(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return ct_py_call_adapter("to_ort_value", self, NULL, NULL);
 }
 
-/* A pickle is a call of the public constructor, so it stays readable and is validated on loading.
- * The arrays pickle themselves, out of band under protocol 5. */
-static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    CT_REF(PyObject) copyreg = PyImport_ImportModule("copyreg");
-    CT_REF(PyObject) values = copyreg ? PyObject_GetAttrString(self, "values") : NULL;
-    CT_REF(PyObject) indices = values ? PyObject_GetAttrString(self, "indices") : NULL;
-    if (!indices) return NULL;
+/* The arrays pickle themselves, out of band under protocol 5 if they are contiguous. */
+static PyObject *indices_to_pickle(PyObject *self) {
     const ct_sparse *a = ct_py_sparse_of(self);
-    PyObject *name = ((ct_py_sparse *)self)->name;
-    return Py_BuildValue("N(O(sOON){sO})", PyObject_GetAttrString(copyreg, "__newobj_ex__"),
-                         Py_TYPE(self), ct_format_names[a->format], values, indices,
-                         ct_py_shape_tuple(a->ndim, a->shape), "name", name ? name : Py_None);
+    if (a->format != CT_COO || a->coord_step != 1) return PyObject_GetAttrString(self, "indices");
+    return Py_BuildValue("{sN}", "coords", PyObject_CallMethod(self, "_coords", NULL));
+}
+
+static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    CT_REF(PyObject) values = PyObject_GetAttrString(self, "values");
+    CT_REF(PyObject) indices = values ? indices_to_pickle(self) : NULL;
+    if (!indices) return NULL;
+    PyObject *args = Py_BuildValue("sOON", ct_format_names[a->format], values, indices,
+                                   ct_py_shape_tuple(a->ndim, a->shape));
+    return ct_py_pickle_as_call(self, args, ((ct_py_sparse *)self)->name);
 }
 
 static PyMethodDef methods[] = {

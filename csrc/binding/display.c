@@ -1,7 +1,6 @@
 /* How a SparseTensor shows itself. The counting is here; the layout is in ctensor._display. */
 #include "binding/binding.h"
 
-#include "binding/random.h"
 #include "ops/density.h"
 
 static PyObject *sparse_repr(PyObject *self) {
@@ -49,5 +48,5 @@ static PyMethodDef sparse_methods[] = {
 
 static PyType_Slot sparse_slots[] = {{Py_tp_repr, sparse_repr}, {0}};
 
-const ct_py_part ct_py_display_part = {
-    .sparse_methods = sparse_methods, .sparse_slots = sparse_slots, .setup = ct_py_add_random};
+const ct_py_part ct_py_display_part = {.sparse_methods = sparse_methods,
+                                       .sparse_slots = sparse_slots};

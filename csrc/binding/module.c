@@ -4,11 +4,13 @@
 
 #include "binding/sparse_type.h"
 
+/* Each file that offers something defines one ct_py_<name>_part. */
+// clang-format off
 #define PARTS(X)                                                                                   \
-    X(calls)                                                                                       \
-    X(runtime) X(construct) X(attributes) X(conversions) X(products) X(plan) X(tensor) X(sparsity) \
-        X(rows) X(indexing) X(arithmetic) X(reductions) X(stacking) X(display) X(serving)          \
-            X(features) X(readers)
+    X(calls) X(runtime) X(tensor) X(construct) X(rows) X(random) X(sparsity) X(attributes)         \
+    X(conversions) X(indexing) X(arithmetic) X(reductions) X(stacking) X(display) X(products)      \
+    X(plan) X(serving) X(features) X(readers)
+// clang-format on
 
 #define DECLARE(name) extern const ct_py_part ct_py_##name##_part;
 #define LIST(name) &ct_py_##name##_part,

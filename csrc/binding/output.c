@@ -4,25 +4,25 @@ static PyArrayObject *array_of(PyObject *out) {
     return PyArray_Check(out) ? (PyArrayObject *)out : ct_py_tensor_array(out);
 }
 
-static int check_output(PyArrayObject *array, ct_dtype dtype, int ndim, const int64_t *shape) {
+PyArrayObject *ct_py_output_array(PyObject *out, int ndim, const int64_t *shape) {
+    PyArrayObject *array = array_of(out);
+    if (!array) return ct_py_wrong_type("out", "an ndarray or a Tensor", out), NULL;
+    const npy_intp *sides = PyArray_DIMS(array);
+    if (PyArray_NDIM(array) == ndim && PyArray_CompareLists(sides, (const npy_intp *)shape, ndim))
+        return PyArray_FailUnlessWriteable(array, "out") < 0 ? NULL : array;
+    PyErr_Format(PyExc_ValueError, "out must have the result's shape %s, not %s",
+                 ct_format_shape(ndim, shape).text,
+                 ct_format_shape(PyArray_NDIM(array), (const int64_t *)sides).text);
+    return NULL;
+}
+
+static int check_dtype(PyArrayObject *array, ct_dtype dtype) {
     ct_dtype given;
     if (ct_py_dtype_from_descr(PyArray_DESCR(array), "out", &given) < 0) return -1;
-    const int64_t *sides = (const int64_t *)PyArray_DIMS(array);
-    if (given != dtype) {
-        PyErr_Format(PyExc_TypeError, "out must have the result's dtype %s, not %s",
-                     ct_dtypes[dtype].name, ct_dtypes[given].name);
-        return -1;
-    }
-    bool fits = PyArray_NDIM(array) == ndim;
-    for (int axis = 0; fits && axis < ndim; axis++)
-        fits = sides[axis] == shape[axis];
-    if (!fits) {
-        PyErr_Format(PyExc_ValueError, "out must have the result's shape %s, not %s",
-                     ct_format_shape(ndim, shape).text,
-                     ct_format_shape(PyArray_NDIM(array), sides).text);
-        return -1;
-    }
-    return PyArray_FailUnlessWriteable(array, "out");
+    if (given == dtype) return 0;
+    PyErr_Format(PyExc_TypeError, "out must have the result's dtype %s, not %s",
+                 ct_dtypes[dtype].name, ct_dtypes[given].name);
+    return -1;
 }
 
 PyArrayObject *ct_py_open_output(ct_py_output *output, PyObject *out, ct_dtype dtype, int ndim,
@@ -32,12 +32,8 @@ PyArrayObject *ct_py_open_output(ct_py_output *output, PyObject *out, ct_dtype d
         CT_REF(PyArrayObject) fresh = ct_py_new_ndarray(dtype, ndim, shape, zeroed);
         return fresh ? ct_py_read_dense((PyObject *)fresh, "out", &output->view) : NULL;
     }
-    PyArrayObject *array = array_of(out);
-    if (!array) {
-        ct_py_wrong_type("out", "an ndarray or a Tensor", out);
-        return NULL;
-    }
-    if (check_output(array, dtype, ndim, shape) < 0) return NULL;
+    PyArrayObject *array = ct_py_output_array(out, ndim, shape);
+    if (!array || check_dtype(array, dtype) < 0) return NULL;
     return ct_py_read_dense((PyObject *)array, "out", &output->view);
 }
 

@@ -8,6 +8,9 @@ typedef struct {
     ct_dense view;   /* where the core writes */
 } ct_py_output;
 
+/* The writable ndarray that `out` is or holds, borrowed. It must have this shape. */
+PyArrayObject *ct_py_output_array(PyObject *out, int ndim, const int64_t *shape);
+
 /* The array that `output->view` describes: a new one for None (zeroed if asked), the caller's, or
  * a plain copy of the caller's where that is unaligned or in another byte order. */
 PyArrayObject *ct_py_open_output(ct_py_output *output, PyObject *out, ct_dtype dtype, int ndim,

@@ -1,5 +1,5 @@
 /* ctensor.random. */
-#include "binding/random.h"
+#include "binding/binding.h"
 
 #include "formats/validate.h"
 #include "ops/random.h"
@@ -110,7 +110,4 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-int ct_py_add_random(PyObject *module, ct_py_state *state) {
-    (void)state;
-    return PyModule_AddFunctions(module, functions);
-}
+const ct_py_part ct_py_random_part = {.functions = functions};

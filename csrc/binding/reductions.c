@@ -1,6 +1,7 @@
 /* SparseTensor's reductions, with numpy's signatures, and the functions built on them. */
 #include "binding/operations.h"
 
+#include "binding/output.h"
 #include "ops/groups.h"
 #include "ops/normalize.h"
 #include "ops/order.h"
@@ -63,21 +64,6 @@ static int parse_axes(request *r, const ct_sparse *a) {
     return 0;
 }
 
-/* The ndarray in `out`, borrowed. As in numpy it may have any dtype. */
-static PyArrayObject *read_out(PyObject *out, const ct_py_shape *shape) {
-    PyArrayObject *array = PyArray_Check(out) ? (PyArrayObject *)out : ct_py_tensor_array(out);
-    if (!array) return ct_py_wrong_type("out", "an ndarray or a Tensor", out), NULL;
-    int ndim = PyArray_NDIM(array);
-    const int64_t *sides = (const int64_t *)PyArray_DIMS(array);
-    if (ndim == shape->ndim &&
-        (!ndim || !memcmp(sides, shape->sides, (size_t)ndim * sizeof *sides)))
-        return array;
-    PyErr_Format(PyExc_ValueError, "out has shape %s, but the result has shape %s",
-                 ct_format_shape(ndim, sides).text,
-                 ct_format_shape(shape->ndim, shape->sides).text);
-    return NULL;
-}
-
 static PyObject *reduce(ct_reduction_kind kind, PyObject *self, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(self);
     request r = {Py_None, Py_None,
@@ -88,8 +74,9 @@ static PyObject *reduce(ct_reduction_kind kind, PyObject *self, PyObject *args, 
         bool reduced = r.how.axes >> axis & 1;
         if (!reduced || r.keepdims) shape.sides[shape.ndim++] = reduced ? 1 : a->shape[axis];
     }
-    PyArrayObject *out = NULL;
-    if (r.out != Py_None && !(out = read_out(r.out, &shape))) return NULL;
+    PyArrayObject *out = NULL; /* as in numpy, it may have any dtype */
+    if (r.out != Py_None && !(out = ct_py_output_array(r.out, shape.ndim, shape.sides)))
+        return NULL;
 
     CT_SCOPED(ct_array) result = {0};
     ct_error error;

@@ -1,6 +1,7 @@
 /* Sparsity: the uint16 structure of on-device weights, and SparseTensor's way to and from it. */
-#include "binding/values.h"
+#include "binding/borrow.h"
 
+#include "binding/values.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
 
@@ -108,7 +109,7 @@ static PyObject *arguments_of(PyObject *self) {
 }
 
 static PyObject *sparsity_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return Py_BuildValue("ON", Py_TYPE(self), arguments_of(self));
+    return ct_py_pickle_as_call(self, arguments_of(self), NULL);
 }
 
 static PyObject *sparsity_repr(PyObject *self) {
@@ -148,31 +149,16 @@ static ct_status check_counts(const ct_sparse *a, ct_error *error) {
                    (long long)a->values.length, (long long)a->inner.length, block.text, stored);
 }
 
-static int read_values(ct_array *out, PyObject *object, ct_dtype dtype, ct_py_copy copy) {
-    CT_REF(PyArray_Descr) descr = dtype == CT_DTYPE_COUNT ? NULL : ct_py_descr(dtype);
-    ct_py_copy first = copy == CT_COPY_NEVER ? copy : CT_COPY_IF_NEEDED;
-    CT_REF(PyArrayObject) given = ct_py_as_ndarray(object, descr, first, "values");
-    if (!given || ct_py_dtype_from_descr(PyArray_DESCR(given), "values", &dtype) < 0) return -1;
-    if (copy == CT_COPY_NEVER && !PyArray_ISCARRAY_RO(given)) {
-        PyErr_SetString(PyExc_ValueError, "copy=False, but values needs a copy: it is not "
-                                          "contiguous, aligned and in native byte order");
-        return -1;
-    }
-    CT_REF(PyArrayObject) plain = ct_py_plain_array(given);
-    return plain ? ct_py_borrow(out, plain) : -1;
-}
-
 static PyObject *from_sparsity(PyObject *type, PyObject *args, PyObject *kwargs) {
     static char *keywords[] = {"values", "sparsity", "dense_shape", "dtype", "name", "copy", NULL};
     ct_py_state *state = PyType_GetModuleState((PyTypeObject *)type);
-    PyObject *values, *sparsity, *name = NULL;
+    PyObject *values, *sparsity, *dtype = NULL, *name = NULL;
     ct_py_shape shape;
-    ct_dtype dtype = CT_DTYPE_COUNT;
     ct_py_copy copy = CT_COPY_IF_NEEDED;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O&|$O&O&O&:from_sparsity", keywords, &values,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O&|$OO&O&:from_sparsity", keywords, &values,
                                      state->sparsity_type, &sparsity, ct_py_shape_converter, &shape,
-                                     ct_py_dtype_converter, &dtype, ct_py_name_converter, &name,
-                                     ct_py_copy_converter, &copy))
+                                     &dtype, ct_py_name_converter, &name, ct_py_copy_converter,
+                                     &copy))
         return NULL;
     if (shape.ndim != 2)
         return PyErr_Format(PyExc_ValueError, "dense_shape must be (rows, columns), not %s",
@@ -189,8 +175,8 @@ static PyObject *from_sparsity(PyObject *type, PyObject *args, PyObject *kwargs)
         .inner = ct_array_share(&s->indices),
     };
     ct_error error;
-    if (read_values(&a.values, values, dtype, copy) < 0 ||
-        ct_py_check(check_counts(&a, &error), &error) < 0 ||
+    CT_REF(PyArrayObject) given = ct_py_borrow_values(&a.values, values, dtype, copy);
+    if (!given || ct_py_check(check_counts(&a, &error), &error) < 0 ||
         ct_py_check(ct_sparse_validate(&a, &error), &error) < 0)
         return NULL;
     if (copy != CT_COPY_ALWAYS) return ct_py_sparse_wrap(state, &a, name);

@@ -92,6 +92,7 @@ PyArrayObject *ct_py_reshape(PyArrayObject *array, PyObject *object, const char 
 
 static PyObject *construct(PyTypeObject *type, PyObject *data, PyObject *shape,
                            PyArray_Descr *descr, PyObject *name, ct_py_copy copy) {
+    if (!name && Py_TYPE(data) == type) name = ((ct_py_tensor *)data)->name;
     PyArrayObject *array = ct_py_as_ndarray(data, descr, copy, "data");
     if (!array || shape == Py_None) return new_tensor(type, unshared(array), name);
     CT_REF(PyArrayObject) given = array;
@@ -115,7 +116,6 @@ static PyObject *tensor_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
         return NULL;
     CT_REF(PyArray_Descr) descr = dtype == Py_None ? NULL : ct_py_parse_descr(dtype);
     if (!descr && dtype != Py_None) return NULL;
-    if (!name && Py_TYPE(data) == type) name = ((ct_py_tensor *)data)->name;
     return construct(type, data, shape, descr, name, copy);
 }
 

@@ -123,13 +123,8 @@ static PyObject *equals(PyObject *self, PyObject *other) {
 
 /* The ndarray pickles itself, out of band where the protocol allows. */
 static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    PyObject *name = ((ct_py_tensor *)self)->name;
-    if (!name) return Py_BuildValue("O(N)", Py_TYPE(self), numpy_view(self, NULL));
-    CT_REF(PyObject) copyreg = PyImport_ImportModule("copyreg");
-    CT_REF(PyObject) create = copyreg ? PyObject_GetAttrString(copyreg, "__newobj_ex__") : NULL;
-    if (!create) return NULL;
-    return Py_BuildValue("O(O(N){sO})", create, Py_TYPE(self), numpy_view(self, NULL), "name",
-                         name);
+    PyObject *args = Py_BuildValue("(N)", numpy_view(self, NULL));
+    return ct_py_pickle_as_call(self, args, ((ct_py_tensor *)self)->name);
 }
 
 static PyObject *format(PyObject *self, PyObject *spec) {

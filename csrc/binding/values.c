@@ -32,20 +32,6 @@ static PyArrayObject *exact_ndarray(PyObject *object, ct_py_copy copy) {
     return (PyArrayObject *)PyArray_FromAny(object, NULL, 0, 0, flags, NULL);
 }
 
-static PyArrayObject *from_dlpack(PyObject *object, const char *what) {
-    CT_REF(PyObject) numpy = PyImport_ImportModule("numpy");
-    PyObject *array = numpy ? PyObject_CallMethod(numpy, "from_dlpack", "(O)", object) : NULL;
-    if (!array &&
-        (PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_RuntimeError))) {
-        CT_REF(PyObject) type = NULL;
-        CT_REF(PyObject) reason = NULL;
-        CT_REF(PyObject) traceback = NULL;
-        PyErr_Fetch(&type, &reason, &traceback);
-        PyErr_Format(PyExc_TypeError, "%s cannot be read through DLPack: %S", what, reason);
-    }
-    return (PyArrayObject *)array;
-}
-
 static PyArrayObject *share_memory(PyObject *object, ct_py_copy copy, const char *what) {
     if (PyArray_CheckExact(object)) return (PyArrayObject *)Py_NewRef(object);
     PyArrayObject *inside = ct_py_tensor_array(object);
@@ -63,7 +49,7 @@ static PyArrayObject *share_memory(PyObject *object, ct_py_copy copy, const char
         CT_REF(PyObject) memory = PyMemoryView_FromObject(object);
         return memory ? exact_ndarray(memory, copy) : NULL;
     }
-    if (PyObject_HasAttrString(object, "__dlpack__")) return from_dlpack(object, what);
+    if (PyObject_HasAttrString(object, "__dlpack__")) return ct_py_from_dlpack(object, what);
     return exact_ndarray(object, copy);
 }
 

@@ -64,6 +64,11 @@ PyArrayObject *ct_py_plain_array(PyArrayObject *array);
 /* A copy of `array` as `descr`, or an error that names the first value that does not fit. */
 PyArrayObject *ct_py_cast_checked(PyArrayObject *array, PyArray_Descr *descr, const char *what);
 
+/* ---- DLPack (values_dlpack.c) ---- */
+
+/* An ndarray over the memory of a DLPack producer, which it keeps alive. */
+PyArrayObject *ct_py_from_dlpack(PyObject *producer, const char *what);
+
 /* ---- Nested sequences (values_nested.c) ---- */
 
 typedef struct {

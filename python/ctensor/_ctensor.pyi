@@ -241,7 +241,7 @@ class SparseTensor:
         cls,
         format: str,
         values: _Data,
-        indices: Mapping[str, _Data],
+        indices: Mapping[str, _Data | Sequence[_Data]],
         dense_shape: _Shape,
         *,
         dtype: _DType = None,
@@ -611,15 +611,6 @@ def _set_isa(name: str, /) -> None: ...
 def _fail_allocation_after(count: int, /) -> int: ...
 def _live_allocations() -> int: ...
 def _from_dense(array: _Data, /) -> SparseTensor: ...
-def _coo_from_axes(
-    values: _Data,
-    indices: tuple[_Data, ...],
-    dense_shape: _Shape,
-    *,
-    dtype: _DType = None,
-    name: str | None = None,
-    copy: bool | None = None,
-) -> SparseTensor: ...
 
 # ctensor.onnx
 def _remap_columns(table: NDArray[Any], cols: int, matrix: SparseTensor, /) -> SparseTensor: ...

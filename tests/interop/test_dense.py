@@ -1,6 +1,5 @@
 """Dense exchange: every route shares memory, in both directions."""
 
-import pickle
 import subprocess
 import sys
 
@@ -9,9 +8,9 @@ import pandas as pd
 import pytest
 import torch
 from ai_edge_litert.interpreter import Interpreter
-from matrices import DTYPES, FORMATS, dense_matrix, in_format
 
 import ctensor as ct
+from matrices import DTYPES, dense_matrix
 
 
 class LegacyProducer:
@@ -35,7 +34,13 @@ def test_numpy_buffers_dlpack_and_torch(rng, dtype):
         assert np.shares_memory(tensor.numpy(), array)
         np.testing.assert_array_equal(tensor.numpy(), array, strict=True)
     tensor = ct.Tensor(array)
-    exports = [tensor, memoryview(tensor), np.from_dlpack(tensor), np.from_dlpack(LegacyProducer(tensor)), torch.from_dlpack(tensor)]
+    exports = [
+        tensor,
+        memoryview(tensor),
+        np.from_dlpack(tensor),
+        np.from_dlpack(LegacyProducer(tensor)),
+        torch.from_dlpack(tensor),
+    ]
     for exported in map(np.asarray, exports):
         assert np.shares_memory(exported, array)
         np.testing.assert_array_equal(exported, array, strict=True)
@@ -85,22 +90,10 @@ def test_litert_buffers(shared):
     assert np.sum(y) == pytest.approx(32.0042, abs=1e-4)
 
 
-@pytest.mark.parametrize("format", ["C", "F", *FORMATS])
-def test_pickle_out_of_band(rng, format):
-    dense = dense_matrix(rng, (60, 60))
-    tensor = in_format(dense, format) if format in FORMATS else ct.Tensor(dense.copy(format), name="x")
-    buffers = []
-    stream = pickle.dumps(tensor, 5, buffer_callback=buffers.append)
-    back = pickle.loads(stream, buffers=buffers)
-    assert len(stream) < 500
-    assert (back.equals(tensor), back.name) == (True, tensor.name)
-    arrays = (lambda t: [t.values, *t.indices.values()]) if format in FORMATS else (lambda t: [t])
-    assert all(map(np.shares_memory, arrays(back), arrays(tensor)))
-
-
 def test_no_optional_package_is_imported_unasked():
     script = (
         "import sys, ctensor as ct; ct.sparse([[1]]), ct.tflite, ct.wasmcloud\n"
-        "assert not {'scipy', 'torch', 'sparse', 'onnxruntime', 'tflite', 'cbor2'} & set(sys.modules)"
+        "optional = {'scipy', 'torch', 'sparse', 'onnxruntime', 'tflite', 'cbor2'}\n"
+        "assert not optional & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,10 +6,10 @@ import weakref
 import numpy as np
 import onnxruntime as ort
 import pytest
-from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
-from onnx import TensorProto, helper
 
 import ctensor as ct
+from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
+from onnx import TensorProto, helper
 
 CPU = ort.OrtDevice.make("cpu", 0)
 
@@ -52,7 +52,9 @@ def test_awkward_dense_arrays(rng):
         np.testing.assert_array_equal(result, np.asarray(form, "f4"), strict=True)
 
 
-@pytest.mark.parametrize("data", [[["a\0b", "é"], ["", "c"]], "one", np.array(["ab", "c"]), np.empty((0, 2), "U1")])
+@pytest.mark.parametrize(
+    "data", [[["a\0b", "é"], ["", "c"]], "one", np.array(["ab", "c"]), np.empty((0, 2), "U1")]
+)
 def test_strings(data):
     tensor = ct.Tensor(data)
     value = tensor.to_ort_value()
@@ -136,7 +138,9 @@ def test_values_made_by_onnxruntime():
     empty = ct.sparse(ort.SparseTensor.sparse_csr_from_numpy(shape, np.empty(0), none, none, CPU))
     assert (empty.format, empty.shape, empty.nnz) == ("csr", (2, 2), 0)
     with pytest.raises(ValueError, match="7"):
-        ct.sparse(ort.SparseTensor.sparse_coo_from_numpy(shape, np.ones(1), np.array([[0, 7]]), CPU))
+        ct.sparse(
+            ort.SparseTensor.sparse_coo_from_numpy(shape, np.ones(1), np.array([[0, 7]]), CPU)
+        )
     make_blocks = ort.capi._pybind_state.SparseTensor.blocksparse_from_numpy
     blocks = make_blocks(shape, np.ones((2, 2, 1)), np.zeros((2, 1), np.int32), CPU._get_c_device())
     with pytest.raises(TypeError, match="BLOCK_SPARSE"):

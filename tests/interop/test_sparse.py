@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse as sp
 import sparse as pydata
 import torch
-from matrices import DTYPES, FORMATS, INDEX_DTYPES, dense_matrix, in_format, with_index_dtype
 
 import ctensor as ct
+from matrices import DTYPES, FORMATS, INDEX_DTYPES, dense_matrix, in_format, with_index_dtype
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Sparse .* tensor support is in beta")
 DENSE = dense_matrix(np.random.default_rng(0), (4, 6))
@@ -16,12 +16,22 @@ DENSE = dense_matrix(np.random.default_rng(0), (4, 6))
 def arrays(matrix):
     """The values, then the index arrays, of any of the libraries' sparse tensors."""
     if isinstance(matrix, ct.SparseTensor):
-        return [matrix.values, *(matrix._coords() if matrix.format == "coo" else matrix.indices.values())]
+        return [
+            matrix.values,
+            *(matrix._coords() if matrix.format == "coo" else matrix.indices.values()),
+        ]
     if not isinstance(matrix, torch.Tensor):
-        return [matrix.data, *(matrix.coords if hasattr(matrix, "coords") else (matrix.indices, matrix.indptr))]
+        return [
+            matrix.data,
+            *(matrix.coords if hasattr(matrix, "coords") else (matrix.indices, matrix.indptr)),
+        ]
     if matrix.layout == torch.sparse_coo:
         return [matrix._values().numpy(), *matrix._indices().numpy()]
-    names = ["row_indices", "ccol_indices"] if matrix.layout == torch.sparse_csc else ["col_indices", "crow_indices"]
+    names = (
+        ["row_indices", "ccol_indices"]
+        if matrix.layout == torch.sparse_csc
+        else ["col_indices", "crow_indices"]
+    )
     return [getattr(matrix, name)().numpy() for name in ["values", *names]]
 
 
@@ -68,7 +78,9 @@ def test_format_dtype_and_copy():
 @pytest.mark.parametrize("flavour", ["array", "matrix"])
 @pytest.mark.parametrize("name", ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"])
 def test_from_scipy(name, flavour):
-    matrix = getattr(sp, f"{name}_{flavour}")(DENSE, **({"blocksize": (2, 3)} if name == "bsr" else {}))
+    matrix = getattr(sp, f"{name}_{flavour}")(
+        DENSE, **({"blocksize": (2, 3)} if name == "bsr" else {})
+    )
     if name in ("dia", "dok", "lil"):
         assert_converted(matrix, DENSE)
     else:
@@ -124,13 +136,20 @@ def test_nothing_stored(format, shape):
     tensor = in_format(np.zeros(shape), format)
     for foreign in (tensor.to_scipy(), tensor.to_torch()):
         back = ct.sparse(foreign)
-        assert (back.format, back.shape, back.nnz, back.block_shape) == (format, shape, 0, tensor.block_shape)
+        assert (back.format, back.shape, back.nnz, back.block_shape) == (
+            format,
+            shape,
+            0,
+            tensor.block_shape,
+        )
 
 
 @pytest.mark.parametrize("name", ["coo", "csr", "csc", "bsr", "bsc"])
 def test_from_torch(name):
     block = (2, 3) if name.startswith("b") else None
-    matrix = torch.from_numpy(DENSE).to_sparse(layout=getattr(torch, f"sparse_{name}"), blocksize=block)
+    matrix = torch.from_numpy(DENSE).to_sparse(
+        layout=getattr(torch, f"sparse_{name}"), blocksize=block
+    )
     if name == "bsc":
         assert_converted(matrix, DENSE)
     else:

@@ -1,10 +1,10 @@
 import numpy as np
 import onnxruntime as ort
 import pytest
-from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
-from onnx import SparseTensorProto, TensorProto, checker, helper, numpy_helper
 
 import ctensor as ct
+from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
+from onnx import SparseTensorProto, TensorProto, checker, helper, numpy_helper
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -39,7 +39,9 @@ def test_sparse_initializers_load_in_onnxruntime(rng, format, density):
     graph = helper.make_graph(nodes, "test", [], [output], sparse_initializer=[proto])
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     checker.check_model(model)
-    np.testing.assert_array_equal(ort.InferenceSession(model.SerializeToString()).run(None, {})[0], dense)
+    np.testing.assert_array_equal(
+        ort.InferenceSession(model.SerializeToString()).run(None, {})[0], dense
+    )
     back = ct.onnx.from_proto(proto)
     assert (back.format, back.name, back.toarray().tolist()) == ("coo", "w", dense.tolist())
 
@@ -49,7 +51,10 @@ def test_entries_are_sorted_and_summed():
     for source in (tensor, tensor.to_scipy()):
         proto = ct.onnx.to_proto(source)
         checker.check_sparse_tensor(proto)
-        assert [numpy_helper.to_array(part).tolist() for part in (proto.values, proto.indices)] == [[2, 5], [2, 5]]
+        assert [numpy_helper.to_array(part).tolist() for part in (proto.values, proto.indices)] == [
+            [2, 5],
+            [2, 5],
+        ]
 
 
 def test_shapes_without_linear_positions():
@@ -66,7 +71,9 @@ def dense_proto(data_type=TensorProto.FLOAT, **fields):
 
 def sparse_proto(stored, indices, dims):
     stored, indices = np.array(stored), np.array(indices)
-    return helper.make_sparse_tensor(numpy_helper.from_array(stored, "w"), numpy_helper.from_array(indices), dims)
+    return helper.make_sparse_tensor(
+        numpy_helper.from_array(stored, "w"), numpy_helper.from_array(indices), dims
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,7 +84,11 @@ def sparse_proto(stored, indices, dims):
         (dense_proto(dims=[2], float_data=[1]), ValueError, "1 elements.*needs 2"),
         (dense_proto(dims=[-1], float_data=[1]), ValueError, "negative"),
         (dense_proto(dims=[1] * 33, float_data=[1]), ValueError, "32"),
-        (dense_proto(float_data=[1], raw_data=bytes(4)), ValueError, "both raw_data and float_data"),
+        (
+            dense_proto(float_data=[1], raw_data=bytes(4)),
+            ValueError,
+            "both raw_data and float_data",
+        ),
         (dense_proto(data_location=TensorProto.EXTERNAL), ValueError, "another file"),
         (dense_proto(TensorProto.INT8, int32_data=[300]), ValueError, "300"),
         (dense_proto(TensorProto.STRING, string_data=[b"\xff"]), ValueError, "utf-8"),

@@ -161,7 +161,7 @@ def test_a_vast_square():
         (lambda a: a.sum(axis=1.0), TypeError, "axis must be an integer, not float"),
         (lambda a: a.sum(axis=(0, -2)), ValueError, "repeats"),
         (lambda a: a.argmax(axis=(0,)), TypeError, "not tuple"),
-        (lambda a: a.sum(0, out=np.empty(2)), ValueError, r"out has shape \(2,\).*\(3,\)"),
+        (lambda a: a.sum(0, out=np.empty(2)), ValueError, r"shape \(3,\), not \(2,\)"),
         (lambda a: a.sum(0, out=[]), TypeError, "out must be an ndarray"),
         (lambda a: a.max(dtype=float), TypeError, "dtype"),
         (lambda a: ct.normalize(a, "l3"), ValueError, "'l1', 'l2' or 'max', not 'l3'"),

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
 from ctensor._interop.sharing import allow_copy, arrays_of, compressed
@@ -23,7 +22,7 @@ def read(matrix: Any, copy: bool | None) -> SparseTensor:
         if matrix.format != "coo":
             allow_copy(copy, f"ctensor has no format like scipy's {matrix.format!r}")
             matrix = matrix.tocoo()
-        return _ctensor._coo_from_axes(matrix.data, tuple(matrix.coords), matrix.shape, copy=copy)
+        return SparseTensor("coo", matrix.data, {"coords": matrix.coords}, matrix.shape, copy=copy)
     if matrix.ndim == 1:
         return SparseTensor.coo(matrix.data, matrix.indices, matrix.shape, copy=copy)
     format = _FORMATS[matrix.format]

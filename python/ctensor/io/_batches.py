@@ -8,7 +8,6 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FileError
 from ctensor.io import _mtx, _npy, _npz, _spill
@@ -106,7 +105,7 @@ def _spill_columns(archive: _npz.Archive, file: IO[bytes]) -> None:
         entries = columns.asformat("coo")
         col, row = entries._coords()
         axes = row, col + np.int64(first)
-        _spill.append(file, _ctensor._coo_from_axes(entries.values, axes, archive.shape))
+        _spill.append(file, SparseTensor("coo", entries.values, {"coords": axes}, archive.shape))
         first += columns.shape[0]
 
 
@@ -114,7 +113,7 @@ def _spill_coordinates(archive: _npz.Archive, file: IO[bytes]) -> None:
     streams = [_Stream(archive, name) for name in ("data", "row", "col")]
     while count := min(BATCH_SIZE, streams[0].left):
         values, row, col = (stream.take(count) for stream in streams)
-        _spill.append(file, _ctensor._coo_from_axes(values, (row, col), archive.shape))
+        _spill.append(file, SparseTensor("coo", values, {"coords": (row, col)}, archive.shape))
     for stream in streams:
         stream.finish()
 

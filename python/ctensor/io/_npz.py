@@ -14,7 +14,6 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath, replacing
 from ctensor.io import _npy
@@ -100,7 +99,8 @@ class Archive:
         if self.format == "coo" and "coords" in self:
             return SparseTensor.coo(values, self["coords"].T, shape, name=name)
         if self.format == "coo":
-            return _ctensor._coo_from_axes(values, (self["row"], self["col"]), shape, name=name)
+            axes = self["row"], self["col"]
+            return SparseTensor("coo", values, {"coords": axes}, shape, name=name)
         indices = {"inner_indices": self["indices"], "outer_indices": self["indptr"]}
         if len(shape) == 1:
             return SparseTensor("csr", values, indices, (1, *shape)).reshape(shape)

@@ -9,7 +9,6 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 
 BATCH_SIZE = 1 << 17  # entries plus rows
@@ -53,7 +52,8 @@ def in_row_order(
     if count + len(rows) <= BATCH_SIZE or len(rows) == 1:
         records = _read(file, record, count)
         axes = records["row"] - rows.start, records["col"]
-        yield _ctensor._coo_from_axes(records["value"], axes, (len(rows), width)).asformat("csr")
+        entries = SparseTensor("coo", records["value"], {"coords": axes}, (len(rows), width))
+        yield entries.asformat("csr")
         return
     step = -(-len(rows) // min(_MAX_PARTS, 2 * (count + len(rows)) // BATCH_SIZE))
     runs = [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -7,10 +7,10 @@ import itertools
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from matrices import dense_matrix, values
-from tflite_models import DENSIFY, DEQUANTIZE, FULLY_CONNECTED, Model, quantization
 
 import ctensor as ct
+from matrices import dense_matrix, values
+from tflite_models import DENSIFY, DEQUANTIZE, FULLY_CONNECTED, Model, quantization
 
 X = ((np.arange(128).reshape(2, 64) % 7 - 3) / 4).astype(np.float32)
 CSR = ((0, 1), [1])
@@ -28,7 +28,10 @@ LAYOUTS = [
 
 
 def interpret(content, x=None):
-    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
     interpreter.allocate_tensors()
     if x is not None:
         interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
@@ -68,7 +71,11 @@ def test_published_blocks(shared):
 def test_converted_float_layers(shared):
     path = shared / "data/tflite/fc_float_1x4_and_random.tflite"
     first, second = ct.tflite.read_fully_connected(str(path))
-    assert (first.weights.block_shape, second.weights.format, first.activation) == ((1, 4), "csr", "relu")
+    assert (first.weights.block_shape, second.weights.format, first.activation) == (
+        (1, 4),
+        "csr",
+        "relu",
+    )
     assert first.weights.nnz + second.weights.nnz == 665
     assert second(first(X)).sum() == pytest.approx(32.0042, abs=1e-4)
     np.testing.assert_allclose(second(first(X)), interpret(path.read_bytes(), X), atol=1e-5)
@@ -95,7 +102,9 @@ def test_layouts_match_densify(rng, format, layout, index):
     np.testing.assert_array_equal(tensor.toarray(), dense, strict=True)
     np.testing.assert_array_equal(interpret(content), dense)
     if format != "coo" and index != "uint8":
-        assert all(np.shares_memory(array, memoryview(content)) for array in tensor.indices.values())
+        assert all(
+            np.shares_memory(array, memoryview(content)) for array in tensor.indices.values()
+        )
 
 
 def test_every_order_and_choice_of_levels(rng):
@@ -103,7 +112,9 @@ def test_every_order_and_choice_of_levels(rng):
     choices = [[], [0], [1, 3], [2], [0, 1, 2, 3]]
     for order, compressed in itertools.product(itertools.permutations(range(4)), choices):
         model.constant(dense, order, compressed, [(1, 2)])
-    assert [t.toarray().tolist() for t in ct.tflite.read_tensors(bytes(model))] == [dense.tolist()] * 120
+    assert [t.toarray().tolist() for t in ct.tflite.read_tensors(bytes(model))] == [
+        dense.tolist()
+    ] * 120
 
 
 @pytest.mark.parametrize("layout", [(), *(layout for _, layout in LAYOUTS)])
@@ -112,7 +123,12 @@ def test_scales(rng, layout, axis):
     stored, model = dense_matrix(rng, (6, 8), "i1"), Model()
     scales = rng.random({0: (6, 1), 1: (8,), None: (1,)}[axis], np.float32)
     zeros = np.zeros(scales.shape, int) if layout else rng.integers(-128, 128, scales.shape)
-    model.constant(stored, *layout, name="w", quantization=quantization(scales.ravel(), zeros.ravel(), axis or 0))
+    model.constant(
+        stored,
+        *layout,
+        name="w",
+        quantization=quantization(scales.ravel(), zeros.ravel(), axis or 0),
+    )
     (tensor,) = ct.tflite.read_tensors(bytes(model), dequantize=True)
     assert (tensor.name, tensor.dtype) == ("w", np.float32)
     np.testing.assert_allclose(ct.sparse(tensor).toarray(), scales * (stored - zeros), rtol=1e-6)
@@ -123,10 +139,18 @@ def test_scales(rng, layout, axis):
 def test_float16_layers_behind_densify_and_dequantize(rng, activation, keep):
     model, x = Model(), 4 * values(rng, (2, 3, 8), "f4")
     model.graph.inputs = [model.tensor(x.shape)]
-    weights = model.apply(DENSIFY, [model.constant(dense_matrix(rng, (6, 8), "f2"), *CSR)], (6, 8), "float16")
+    weights = model.apply(
+        DENSIFY, [model.constant(dense_matrix(rng, (6, 8), "f2"), *CSR)], (6, 8), "float16"
+    )
     weights = model.apply(DEQUANTIZE, [weights], (6, 8))
     bias = model.constant(values(rng, 6, "f4")) if keep else -1
-    model.apply(FULLY_CONNECTED, [0, weights, bias], (), fusedActivationFunction=activation, keepNumDims=keep)
+    model.apply(
+        FULLY_CONNECTED,
+        [0, weights, bias],
+        (),
+        fusedActivationFunction=activation,
+        keepNumDims=keep,
+    )
     (layer,) = ct.tflite.read_fully_connected(bytes(model))
     np.testing.assert_allclose(layer(x), interpret(bytes(model), x), atol=1e-5, strict=True)
 
@@ -135,8 +159,20 @@ def layer_model():
     """Tensors 0 to 3 are the input, the weights in 1x2 blocks, the bias and the output."""
     model = Model()
     x = model.tensor((1, 4))
-    weights = model.constant(np.int8([[1, 2, 0, 0], [0, 0, 3, 4]]), (0, 1, 2), [1], [(1, 2)], name="w", quantization=quantization([1.0, 2.0], [0, 0]))
-    model.apply(FULLY_CONNECTED, [x, weights, model.constant(np.ones(2, "f4"))], (1, 2), fusedActivationFunction=4)
+    weights = model.constant(
+        np.int8([[1, 2, 0, 0], [0, 0, 3, 4]]),
+        (0, 1, 2),
+        [1],
+        [(1, 2)],
+        name="w",
+        quantization=quantization([1.0, 2.0], [0, 0]),
+    )
+    model.apply(
+        FULLY_CONNECTED,
+        [x, weights, model.constant(np.ones(2, "f4"))],
+        (1, 2),
+        fusedActivationFunction=4,
+    )
     return model
 
 
@@ -204,7 +240,18 @@ def test_inconsistent_files(tmp_path, part, field, value, message):
     model = layer_model()
     weights, operator = model.graph.tensors[1], model.graph.operators[0]
     level = weights.sparsity.dimMetadata[1]
-    parts = {"root": model.root, "weights": weights, "bias": model.graph.tensors[2], "sparsity": weights.sparsity, "level": level, "segments": level.arraySegments, "indices": level.arrayIndices, "quantization": weights.quantization, "operator": operator, "options": operator.builtinOptions}
+    parts = {
+        "root": model.root,
+        "weights": weights,
+        "bias": model.graph.tensors[2],
+        "sparsity": weights.sparsity,
+        "level": level,
+        "segments": level.arraySegments,
+        "indices": level.arrayIndices,
+        "quantization": weights.quantization,
+        "operator": operator,
+        "options": operator.builtinOptions,
+    }
     setattr(parts[part], field, value)
     (tmp_path / "bad.tflite").write_bytes(bytes(model))
     with pytest.raises(ValueError, match=f"bad.tflite.*{message}"):

@@ -3,9 +3,9 @@ import weakref
 
 import numpy as np
 import pytest
-from matrices import INDEX_DTYPES, awkward_forms
 
 import ctensor as ct
+from matrices import INDEX_DTYPES, awkward_forms
 
 csr, csc, coo = ct.SparseTensor.csr, ct.SparseTensor.csc, ct.SparseTensor.coo
 block_sparse = ct.SparseTensor.block_sparse
@@ -194,3 +194,19 @@ def test_one_bad_index_among_many_is_found(position):
     inner[position] = 100_000
     with pytest.raises(ValueError, match=f"100000 at position {position} "):
         csr(np.ones(100_000), inner, [0, 100_000], (1, 100_000))
+
+
+def test_one_array_for_each_axis():
+    rows, columns = np.int32([1, 0]), np.int32([2, 0])
+    a = ct.SparseTensor("coo", np.float32([5, 7]), {"coords": [rows, columns]}, (2, 3), copy=False)
+    assert a.toarray().tolist() == [[7, 0, 0], [0, 0, 5]]
+    assert np.shares_memory(a.to_scipy().col, columns)
+    assert ct.SparseTensor("coo", [5, 7], {"coords": (rows, [2, 0])}, (2, 3)) == a
+    for coords, error, message in [
+        (3, TypeError, "one array for each axis, not int"),
+        ([rows], ValueError, "1 arrays, but dense_shape has 2"),
+        ([rows, columns[:1]], ValueError, "1"),
+        ([rows, columns.astype(np.int64)], ValueError, "differ in dtype"),
+    ]:
+        with pytest.raises(error, match=message):
+            ct.SparseTensor("coo", a.values, {"coords": coords}, (2, 3), copy=False)
