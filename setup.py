@@ -2,10 +2,12 @@
 
 import os
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 # Free-threaded interpreters cannot load abi3 modules.
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -21,7 +23,23 @@ def files(*patterns: str) -> list[str]:
     return sorted(str(path) for pattern in patterns for path in Path("csrc").rglob(pattern))
 
 
+class ParallelBuild(build_ext):
+    """Compiles the sources side by side, which setuptools does only for whole extensions."""
+
+    def build_extensions(self):
+        compile_serially = self.compiler.compile
+
+        def compile_in_parallel(sources, **options):
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+                jobs = [pool.submit(compile_serially, [source], **options) for source in sources]
+            return [path for job in jobs for path in job.result()]
+
+        self.compiler.compile = compile_in_parallel
+        super().build_extensions()
+
+
 setup(
+    cmdclass={"build_ext": ParallelBuild},
     ext_modules=[
         Extension(
             "ctensor._ctensor",

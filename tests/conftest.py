@@ -18,12 +18,30 @@ def pytest_addoption(parser):
     parser.addoption("--shared", type=Path, help="folder whose data/ holds the public sample files")
 
 
+def refuse_skips(report):
+    """CI has every tool and all the data, so a skip there is a test that nobody runs."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI may skip nothing. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return refuse_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return refuse_skips((yield))
+
+
 @pytest.fixture(scope="session")
 def shared(request):
-    """The folder given as --shared. CI must give it; elsewhere its tests are skipped without it."""
+    """The folder given as --shared. Its tests are skipped without it."""
     folder = request.config.getoption("--shared")
     if folder is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs --shared FOLDER")
+        pytest.skip("needs --shared FOLDER")
     return folder.resolve()
 
 

@@ -1,8 +1,13 @@
 /* The few gcc and clang extensions that the core relies on. */
 #pragma once
 
-/* A body that is written once and specialised by the constant arguments of each caller. */
+/* A body that is written once and specialised by the constant arguments of each caller.
+ * Builds for sanitizers define CT_UNSPECIALISED: instrumenting every copy takes many minutes. */
+#ifdef CT_UNSPECIALISED
+#define CT_INLINE static inline
+#else
 #define CT_INLINE static inline __attribute__((always_inline))
+#endif
 #define CT_NOINLINE __attribute__((noinline))
 #define CT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
