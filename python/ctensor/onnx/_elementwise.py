@@ -118,6 +118,17 @@ def _scaler(r: Rewriter, node: NodeProto) -> None:
     r.views[node.output[0]] = cast(r, view, np.float32)
 
 
+def _batch_normalization(r: Rewriter, node: NodeProto) -> None:
+    if attribute(node, "training_mode") or len(node.output) > 1:
+        raise Blocked("is training")
+    scale, bias, mean, variance = (r.constant(name, "statistics") for name in node.input[1:])
+    view = r.views[node.input[0]]
+    scale = scale / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
+    view = _affine(r, np.multiply, view, scale.astype(view.dtype))
+    r.note(node, _FOLDED)
+    r.views[node.output[0]] = _affine(r, np.add, view, (bias - mean * scale).astype(view.dtype))
+
+
 def _cast(r: Rewriter, node: NodeProto) -> None:
     view = r.views[node.input[0]]
     dtype = helper.tensor_dtype_to_np_dtype(attribute(node, "to"))
@@ -220,6 +231,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_ARITHMETIC, _arithmetic),
     **{kind: _on_values(function) for kind, function in _FUNCTIONS.items()},
+    "BatchNormalization": _batch_normalization,
     "Binarizer": _on_values(
         lambda values, threshold: (values > threshold).astype(values.dtype),
         _with_attributes(("threshold", 0.0)),
@@ -227,6 +239,10 @@ RULES: dict[str, Rule] = {
     "Cast": _cast,
     "Clip": _on_values(lambda x, low, high: np.minimum(np.maximum(x, low), high), _clip_limits),
     "Imputer": _on_values(_impute, _imputer_operands),
+    "LeakyRelu": _on_values(
+        lambda values, alpha: np.where(values < 0, alpha * values, values),
+        _with_attributes(("alpha", 0.01)),
+    ),
     "Normalizer": _normalizer,
     "Scaler": _scaler,
 }

@@ -85,6 +85,20 @@ def nodes_for(wanted: Iterable[str], makers: Mapping[str, NodeProto]) -> list[No
     return list({id(makers[name]): makers[name] for name in names if name in makers}.values())
 
 
+def _unfused(node: NodeProto) -> list[NodeProto]:
+    """The standard nodes behind a FusedGemm, as in models that ONNX Runtime has optimised."""
+    if operator(node) != "com.microsoft.FusedGemm":
+        return [node]
+    gemm = helper.make_node("Gemm", node.input, [f"{node.output[0]}/linear"], node.name)
+    activation = helper.make_node(attribute(node, "activation"), gemm.output, node.output)
+    for found in node.attribute:
+        if found.name != "activation":
+            owner = activation if found.name.startswith("activation_") else gemm
+            owner.attribute.append(found)
+            owner.attribute[-1].name = found.name.removeprefix("activation_")
+    return [gemm, activation]
+
+
 class Graph:
     """The nodes that the outputs depend on, less those that compute constants.
 
@@ -95,10 +109,11 @@ class Graph:
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
         graph = model.graph
+        nodes = [part for node in graph.node for part in _unfused(node)]
         self.ir_version = max(model.ir_version, 4)  # before 4, initializers had to be inputs
         self.opsets = {"" if o.domain == "ai.onnx" else o.domain: o.version
                        for o in model.opset_import}  # fmt: skip
-        if not any(node.domain in ("", "ai.onnx") for node in graph.node):
+        if not any(node.domain in ("", "ai.onnx") for node in nodes):
             self.opsets[""] = 13  # free to choose, and some exporters name one too old to run
         self.opsets.setdefault(ML, 1)
         self.tensors = {t.name: t for t in graph.initializer if t.name not in overridden}
@@ -106,7 +121,7 @@ class Graph:
         stored = self.tensors.keys() | self._sparse_tensors.keys()
         self.inputs = {value.name: value for value in graph.input if value.name not in stored}
         self.outputs = [value.name for value in graph.output]
-        makers = {name: node for node in graph.node for name in node.output if name}
+        makers = {name: node for node in nodes for name in node.output if name}
         self.arrays = self._fold(makers)
         self.makers = {name: node for name, node in makers.items() if name not in self.arrays}
         self.nodes = nodes_for(self.outputs, self.makers)
