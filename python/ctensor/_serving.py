@@ -80,8 +80,7 @@ class Server:
         if rows > _ROWS_AT_ONCE:
             starts = range(0, rows, _ROWS_AT_ONCE)
             return [self.run(X[start : start + _ROWS_AT_ONCE], names)[0] for start in starts]
-        feed = X if X.dtype == self.dtype else X.astype(self.dtype)
-        results = self.session.run(list(names), {self._input: feed})
+        results = self.session.run(list(names), {self._input: X})
         return [[_output(name, result, rows) for name, result in zip(names, results, strict=True)]]
 
     def outline(self, width: int, names: Sequence[str]) -> list[Output]:
