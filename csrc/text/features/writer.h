@@ -23,12 +23,13 @@ ct_status ct_write_rows(ct_sparse *out, const ct_row_format *format, int64_t row
                         ct_row_source source, const void *context, ct_error *error);
 
 /* Makes `array` hold the `length` items of the first `done` rows of `total`. It grows to what those
- * suggest that all will need, which spares most of the copying and fresh pages of growing blind. */
+ * suggest that all will need, which spares most of the copying and fresh pages of growing blind.
+ * The more has been seen, the further that guess is trusted. */
 static inline ct_status ct_reserve_for_rows(ct_array *array, int64_t length, int64_t done,
                                             int64_t total, ct_error *error) {
     if (length <= array->length) return CT_OK;
     int64_t expected = ct_mul_sat(length + length / 8, total) / done;
-    return ct_array_reserve(array, ct_min(expected, length + (1 << 19)), error);
+    return ct_array_reserve(array, ct_min(expected, 8 * length + (1 << 19)), error);
 }
 
 /* Gives an empty row with room for `capacity` entries and one to spare. */
