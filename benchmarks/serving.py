@@ -28,8 +28,9 @@ import ctensor as ct
 import onnx
 from harness import machine, peak_extra_bytes, print_table, race
 
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from onnx_zoo import ZOO, as_array, export
+sys.path.append(str(Path(__file__).parent.parent / "tests" / "onnx"))
+from graphs import as_array
+from zoo import ZOO, export
 
 COLUMNS, CLASSES, TRAINING_ROWS, BATCHES = 2**18, 20, 2000, (1, 32, 1024)
 TRIMMED = [

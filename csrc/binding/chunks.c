@@ -1,4 +1,5 @@
-#include "binding/chunks.h"
+/* The members of SparseTensor that Dask expects of a chunk. */
+#include "binding/binding.h"
 
 /* Above ndarray's 0, so that a sparse chunk decides how a mixed list is joined. */
 #define ARRAY_PRIORITY 10.0
@@ -43,7 +44,7 @@ static PyObject *get_priority(PyObject *self, void *unused) {
     return PyFloat_FromDouble(ARRAY_PRIORITY);
 }
 
-PyMethodDef ct_py_chunk_methods[] = {
+static PyMethodDef methods[] = {
     {"__array_function__", array_function, METH_VARARGS,
      "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
      "Let numpy.concatenate, hstack, vstack, take and tensordot work without going dense."},
@@ -53,8 +54,10 @@ PyMethodDef ct_py_chunk_methods[] = {
     {0},
 };
 
-PyGetSetDef ct_py_chunk_attributes[] = {
+static PyGetSetDef attributes[] = {
     {"size", get_size, NULL, "The number of elements, absent ones included; see also nnz.", NULL},
     {"__array_priority__", get_priority, NULL, "Ranks the type above ndarray.", NULL},
     {0},
 };
+
+const ct_py_part ct_py_chunks_part = {.sparse_methods = methods, .sparse_attributes = attributes};

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
+from skl2onnx import to_onnx
 from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -117,7 +118,8 @@ def test_input_from_a_pipe(ctensor, case):
     assert_predicted(case.labels, case.scores)
 
 
-def test_lines_of_text(ctensor, case):
+def test_lines_of_text(ctensor, case, monkeypatch):
+    monkeypatch.setattr(_text, "MAX_LINE_BYTES", 50_000)
     lines = ["cheap pills now", "", "lunch at the caf\xe9?", "now\x0ccheap\u2028pills"] * 500
     vectorizer = TfidfVectorizer().fit(lines)
     dense = vectorizer.transform(lines).toarray()
@@ -135,7 +137,7 @@ def test_lines_of_text(ctensor, case):
     for content, found in (
         (b"fine\n" * 9000 + b"caf\xe9\n", "line 9001: expected UTF-8 text, found the byte 0xe9"),
         ("fine\n".encode("utf-16-le"), "line 1: expected UTF-8 text, found the byte 0x00"),
-        (b"fine\n" + bytes(_text.MAX_LINE_BYTES), "line 2: longer than the limit"),
+        (b"fine\n" + b"a" * 60_000, "line 2: longer than the limit of 50000 bytes"),
     ):
         Path("mail.txt").write_bytes(content)
         assert f"mail.txt, {found}" in ctensor(command.replace("model", "text"), status=1)
@@ -183,6 +185,16 @@ def test_a_model_of_any_width_with_doubles_and_a_fill(ctensor):
     np.save("narrow.npy", np.ones((1, 2)))
     command = "predict same.onnx wide.npy narrow.npy -o out.csv"
     assert "narrow.npy has 2 columns, but earlier input has 3" in ctensor(command, status=1)
+
+
+def test_values_that_an_integer_model_cannot_hold_are_not_truncated(ctensor):
+    fitted = LogisticRegression().fit([[0], [1]], [0, 1])
+    Path("counts.onnx").write_bytes(to_onnx(fitted, np.zeros((1, 1), "int64")).SerializeToString())
+    ct.save("whole.npz", ct.sparse([[0.0], [3.0]]))
+    ctensor("predict counts.onnx whole.npz -o out.csv")
+    assert [row[0] for row in table()[1:]] == ["0", "1"]
+    ct.save("half.npz", ct.sparse([[0.5]]))
+    assert "cannot hold 0.5" in ctensor("predict counts.onnx half.npz -o x.csv", status=1)
 
 
 @pytest.mark.parametrize(

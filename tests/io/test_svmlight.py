@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import ctensor as ct
-from ctensor.io import _svmlight, _text
+from ctensor.io import _svmlight_writer, _text
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -277,7 +277,7 @@ def test_written_rows_are_sorted_summed_and_short(tmp_path):
     ],
 )
 def test_bad_arguments_write_nothing(tmp_path, monkeypatch, change, error, message):
-    monkeypatch.setattr(_svmlight, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(_svmlight_writer, "MAX_LINE_BYTES", 1000)
     with pytest.raises(error, match=message):
         ct.io.write_svmlight(tmp_path / "rows", **{"X": np.eye(2), "y": [1, 2], **change})
     assert not list(tmp_path.iterdir())

@@ -5,6 +5,7 @@ import re
 import tracemalloc
 
 import numpy as np
+import onnxruntime
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
@@ -12,8 +13,8 @@ from hypothesis import strategies as st
 
 import ctensor as ct
 import onnx
-from onnx_graphs import WIDTH, check, ml_model, model, normal, plain, rows
-from onnx_zoo import assert_same
+
+from .graphs import WIDTH, assert_same, check, ml_model, model, normal, one_thread, plain, rows
 
 W, ROW = normal(WIDTH, 3), normal(WIDTH, seed=2)
 CONSTANTS = {
@@ -42,6 +43,8 @@ STEPS = [
     ),
     "B = Div(A, positive)",
     "B = Dropout(A)",
+    "B = LeakyRelu<alpha = 0.25>(A)",
+    "T = Abs(row) U = Neg(row) B = BatchNormalization<epsilon = 0.5>(A, row, U, row, T)",
     "B = Clip(A, zero, one)",
     "B = Clip(A, , one)",
     "T = Tanh(A) B = Mul(A, T)",
@@ -176,6 +179,17 @@ def test_gemm_in_every_form(on_left, trans_x, trans_w, addend):
     weights, bias = W.T if trans_w != on_left else W, normal(3, 1) if on_left else normal(3)
     serialized = model(f"{body}({operands}{addend})", inputs, W=weights, C=bias)
     check(serialized, X=rows().T if flip else rows())
+
+
+@pytest.mark.parametrize("activation", ["Relu", "LeakyRelu<alpha = 0.25>"])
+def test_a_model_that_onnxruntime_has_optimised(tmp_path, activation):
+    body = f"A = Gemm<transB = 1, alpha = 2.0>(X, W, bias) Y = {activation}(A)"
+    options = one_thread()
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(model(body, W=W.T, bias=normal(3)), options)
+    optimised = onnx.load(options.optimized_model_filepath)
+    assert [node.op_type for node in optimised.graph.node] == ["FusedGemm"]
+    assert "Rows are independent" in check(optimised.SerializeToString()).explain()
 
 
 def test_gemm_that_adds_the_input_is_fed_dense():

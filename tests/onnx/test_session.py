@@ -14,8 +14,8 @@ import ctensor as ct
 import onnx
 from ctensor.onnx import InferenceSession
 from matrices import FORMATS, awkward_forms, in_format
-from onnx_graphs import WIDTH, check, ml_model, model, normal, plain, rows
-from onnx_zoo import assert_same
+
+from .graphs import WIDTH, assert_same, check, ml_model, model, normal, plain, rows
 
 W, X = normal(WIDTH, 3), rows(8)
 LINEAR = model("Y = MatMul(X, W) Z = Softmax(Y)", outputs="float[N, 3] Y, float[N, 3] Z", W=W)

@@ -7,8 +7,9 @@ import scipy.sparse as sp
 import xgboost
 
 import ctensor as ct
-from onnx_graphs import one_thread
-from onnx_zoo import XGBOOST_SETTINGS, ZOO, assert_same, export
+
+from .graphs import assert_same, one_thread
+from .zoo import XGBOOST_SETTINGS, ZOO, export
 
 WIDTH = 200
 

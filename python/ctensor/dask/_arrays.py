@@ -16,6 +16,7 @@ from ctensor._extras import require
 from ctensor._files import FileError, FilePath
 from ctensor._serving import Model, version_of
 from ctensor.io import _batches, _layout, _svmlight
+from ctensor.io._arguments import path_list, whole
 from ctensor.io._formats import format_of, load
 from ctensor.io._text import Text
 
@@ -40,7 +41,7 @@ def from_sparse(A: Any, chunk_rows: int) -> Any:
 
     `A` is anything that `ctensor.sparse` takes. The chunks of a CSR matrix share its memory.
     """
-    step, A = _layout.whole(chunk_rows, "chunk_rows", least=1), ct.sparse(A)
+    step, A = whole(chunk_rows, "chunk_rows", least=1), ct.sparse(A)
     if A.ndim != 2:
         raise ValueError(f"A must be a matrix, not of shape {A.shape}")
     A = A.asformat("csr")
@@ -108,11 +109,9 @@ def read(
     whose workers must see the same paths. `n_features` and `zero_based` are for svmlight, and
     are settled once for all the files as `ctensor.io.read_svmlight` does for one.
     """
-    names = [os.path.abspath(path) for path in _svmlight.path_list(paths, "paths")]
-    options, step = (
-        _layout.Options(n_features, zero_based),
-        _layout.whole(chunk_bytes, "chunk_bytes", least=1),
-    )
+    names = [os.path.abspath(path) for path in path_list(paths, "paths")]
+    options = _layout.Options(n_features, zero_based)
+    step = whole(chunk_bytes, "chunk_bytes", least=1)
     versions = [version_of(name) for name in names]
     matrices = [name for name in names if format_of(name)]
     if not matrices:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
-from ctensor._interop import sparse
+from ctensor._interop import is_sparse, sparse
 
 
 def _column_names(inputs: Any) -> list[Any] | None:
@@ -104,7 +104,7 @@ def _read_table(inputs: Any, width: int) -> Table:
             raise ValueError(f"inputs has several columns named {repeated!r}")
         rows = _count_rows(inputs) if isinstance(inputs, Mapping) else len(inputs)
         return Frame(inputs, rows, names, present)
-    if hasattr(inputs, "nnz"):
+    if is_sparse(inputs):
         return sparse(inputs)
     if hasattr(inputs, "__array__"):
         return np.asarray(inputs)

@@ -1,7 +1,8 @@
 """Reading and writing files: .npz, .npy, Matrix Market, svmlight and 10x Genomics."""
 
 from ctensor.io._formats import load, save
-from ctensor.io._svmlight import SvmlightData, iter_svmlight, read_svmlight, write_svmlight
+from ctensor.io._svmlight import SvmlightData, iter_svmlight, read_svmlight
+from ctensor.io._svmlight_writer import write_svmlight
 from ctensor.io._tenx import TenxData, read_10x
 
 __all__ = [

@@ -13,7 +13,6 @@ from ctensor._files import FileError
 from ctensor.io import _mtx, _npy, _npz, _spill
 from ctensor.io._formats import format_of, load
 from ctensor.io._spill import BATCH_SIZE
-from ctensor.io._svmlight import row_runs
 
 
 class Outline(NamedTuple):
@@ -118,11 +117,21 @@ def _spill_coordinates(archive: _npz.Archive, file: IO[bytes]) -> None:
         stream.finish()
 
 
+def row_runs(X: SparseTensor, size: int) -> Iterator[slice]:
+    """Cut a CSR matrix into runs of at most `size` rows and, unless a row has more, entries."""
+    pointers, start = X.indices["outer_indices"], 0
+    while start < X.shape[0]:
+        ahead = pointers[start + 1 : start + 1 + size] - pointers[start]
+        stop = start + max(1, int(np.searchsorted(ahead, size, side="right")))
+        yield slice(start, stop)
+        start = stop
+
+
 def _cut(tensor: Any) -> Iterator[Any]:
     """Yield the rows of a matrix that is already loaded or mapped."""
     if isinstance(tensor, SparseTensor):
         rows = tensor.asformat("csr")
-        yield from (rows[run] for run in row_runs(rows, BATCH_SIZE, BATCH_SIZE))
+        yield from (rows[run] for run in row_runs(rows, BATCH_SIZE))
         return
     step = max(1, BATCH_SIZE // max(1, tensor.shape[1]))
     for start in range(0, tensor.shape[0], step):

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-import ctensor as ct
 from ctensor._ctensor import SparseTensor, Tensor
 from ctensor._files import FilePath
+from ctensor._interop import is_sparse, sparse
 from ctensor.io import _mtx, _npy, _npz
 from ctensor.io._text import suffixes
 
@@ -47,11 +47,6 @@ def load(path: FilePath, *, mmap: bool = False) -> SparseTensor | Tensor:
     return read if isinstance(read, SparseTensor) else Tensor(read)
 
 
-def _is_dense(tensor: Any) -> bool:
-    """Tell dense input from the sparse types that `ctensor.sparse` takes."""
-    return not hasattr(tensor, "nnz") and "sparse" not in str(getattr(tensor, "layout", ""))
-
-
 def save(path: FilePath, tensor: Any) -> None:
     """Write a sparse tensor to .npz, a dense one to .npy, or either to Matrix Market (.mtx).
 
@@ -59,7 +54,7 @@ def save(path: FilePath, tensor: Any) -> None:
     after an error, an earlier one is as it was.
     """
     kind = _known_format(path, "write_svmlight")
-    tensor = Tensor(tensor) if _is_dense(tensor) else tensor
+    tensor = tensor if is_sparse(tensor) else Tensor(tensor)
     if isinstance(tensor, Tensor):
         if kind == "npz":
             raise TypeError(
@@ -68,4 +63,4 @@ def save(path: FilePath, tensor: Any) -> None:
         return _npy.save(path, tensor) if kind == "npy" else _mtx.write(path, tensor.numpy())
     if kind == "npy":
         raise TypeError(".npy holds dense tensors: save to .npz, or pass tensor.toarray()")
-    return (_npz.save if kind == "npz" else _mtx.write)(path, ct.sparse(tensor))
+    return (_npz.save if kind == "npz" else _mtx.write)(path, sparse(tensor))

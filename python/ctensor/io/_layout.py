@@ -1,6 +1,5 @@
 """What the ids of svmlight files mean: which is the first column, and how many there are."""
 
-import operator
 import os
 import re
 import sys
@@ -11,10 +10,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ctensor import _ctensor
 from ctensor._files import FileError
+from ctensor.io._arguments import check_switch, whole
 from ctensor.io._text import Text
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -176,21 +174,6 @@ class Options:
         if self._base(surveys) is None or self._width(surveys) is None:
             surveys = list(mapper(survey, texts))
         return self.decide(surveys)
-
-
-def whole(value: Any, name: str, least: int) -> int:
-    """Return an integer argument, or raise an error that names it."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not least <= value < 2**63:
-        raise ValueError(f"{name} must be from {least} to 2^63 - 1, not {value}")
-    return operator.index(value)
-
-
-def check_switch(value: object, name: str) -> None:
-    """Refuse what would pass for True by accident, such as "auto"."""
-    if value is not None and not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True, False or None, not {value!r}")
 
 
 def _warn(message: str) -> None:

@@ -49,7 +49,7 @@ def write(path: FilePath, tensor: SparseTensor | NDArray[Any]) -> None:
     if tensor.ndim not in (1, 2):
         raise ValueError(f"Matrix Market files hold 1 or 2 dimensions, not shape {tensor.shape}")
     if isinstance(tensor, SparseTensor):
-        entries = _ctensor._canonical(tensor, "coo")
+        entries = tensor._canonical("coo")
         layout, axes, values = "coordinate", entries._coords(), entries.values
         sizes = [*tensor.shape, len(values)]
     else:

@@ -1,22 +1,19 @@
-"""svmlight (LIBSVM) files."""
+"""Reading svmlight (LIBSVM) files."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 import ctensor as ct
 from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath
-from ctensor.io import _layout
+from ctensor.io._arguments import check_switch, path_list, whole
 from ctensor.io._layout import Header, Layout, Options, Survey
-from ctensor.io._text import MAX_LINE_BYTES, Text, writing
-
-_ENTRIES_AT_ONCE = 1 << 16
+from ctensor.io._text import Text
 
 
 class SvmlightData(NamedTuple):
@@ -92,7 +89,7 @@ class _Labeller:
     """Gives the labels and qids of every batch of one read the same form."""
 
     def __init__(self, multilabel: bool | None) -> None:
-        _layout.check_switch(multilabel, "multilabel")
+        check_switch(multilabel, "multilabel")
         self.multilabel = multilabel
         self.has_qid: bool | None = None
 
@@ -155,20 +152,11 @@ def iter_svmlight(
     the arguments or the files' first lines give both, the ids are looked over beforehand. The
     default of `multilabel` is taken from the first rows.
     """
-    batch_rows = _layout.whole(batch_rows, "batch_rows", least=1)
+    batch_rows = whole(batch_rows, "batch_rows", least=1)
     texts = [Text(name) for name in path_list(path, "path")]
     label, layout = _Labeller(multilabel), Options(n_features, zero_based).settle(texts)
     blocks = chain.from_iterable(stream(text, layout, dtype) for text in texts)
     return _rebatch((label(rows) for rows in blocks if rows.seen.rows), batch_rows)
-
-
-def path_list(paths: FilePath | Sequence[FilePath], name: str) -> list[str]:
-    """Return one path, or several, as a list that is not empty."""
-    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
-    listed: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
-    if not listed:
-        raise ValueError(f"{name} must name at least one file")
-    return [os.fsdecode(path) for path in listed]
 
 
 def _joined(parts: list[SvmlightData]) -> SvmlightData:
@@ -195,83 +183,3 @@ def _rebatch(blocks: Iterable[SvmlightData], batch_rows: int) -> Iterator[Svmlig
                 parts, missing = [], batch_rows
     if parts:
         yield _joined(parts)
-
-
-def _label_matrix(y: Any, rows: int) -> SparseTensor:
-    """Return the labels as the values of a CSR matrix, which is one way to hold ragged rows."""
-    if isinstance(y, list | tuple) and any(isinstance(row, Iterable) for row in y[:1]):
-        counts = [len(row) for row in y]
-        labels = np.array(list(chain.from_iterable(y)))
-    else:
-        labels = np.asarray(y)
-        counts = [1] * len(labels) if labels.ndim else []
-    if labels.dtype.kind not in "biuf":
-        raise TypeError(f"y must hold real numbers, not {labels.dtype}: encode text labels first")
-    if labels.ndim != 1 or len(counts) != rows:
-        raise ValueError(
-            f"y must have a label, or a tuple of labels, for each of the {rows} rows of X; "
-            f"it has shape {labels.shape if labels.ndim != 1 else (len(counts),)}"
-        )
-    if labels.dtype.kind == "f":
-        labels = labels.astype(np.float64)  # as they will be read
-    columns = np.zeros(len(labels), np.int32)
-    return SparseTensor.csr(labels, columns, np.cumsum([0, *counts]), (rows, 1))
-
-
-def _query_ids(qid: ArrayLike, rows: int) -> NDArray[np.int64]:
-    ids = np.asarray(qid)
-    if ids.shape != (rows,):
-        raise ValueError(f"qid must have shape ({rows},), one for each row of X, not {ids.shape}")
-    if rows and (ids.dtype.kind not in "iu" or ids.max() > np.iinfo(np.int64).max):
-        raise TypeError(f"qid must hold integers that fit int64, not {ids.dtype}")
-    return np.ascontiguousarray(ids, np.int64)
-
-
-def row_runs(X: SparseTensor, entries: int, max_rows: int) -> Iterator[slice]:
-    """Cut the rows of a CSR matrix into runs of about `entries`, and at most `max_rows`."""
-    pointers, start = X.indices["outer_indices"], 0
-    while start < X.shape[0]:
-        ahead = pointers[start + 1 : start + 1 + max_rows] - pointers[start]
-        stop = start + max(1, int(np.searchsorted(ahead, entries, side="right")))
-        yield slice(start, stop)
-        start = stop
-
-
-def write_svmlight(
-    path: FilePath,
-    X: Any,
-    y: Any,
-    *,
-    qid: ArrayLike | None = None,
-    zero_based: bool = False,
-    header: bool = True,
-) -> None:
-    """Write a matrix and its labels, compressed if `path` ends in .gz, .bz2 or .xz.
-
-    `X` is anything that `ctensor.sparse` takes. `y` has a number for each row, or is a list with
-    a tuple of numbers for each. `header` starts the file with comments that record the base and
-    the width; turn it off for LIBSVM's own tools, which know no comments. Read with the dtype of
-    `X`, every number has its original bits. The file is replaced atomically.
-    """
-    _layout.check_switch(zero_based, "zero_based")
-    X = ct.sparse(X)
-    if X.ndim != 2:
-        raise ValueError(f"X must be a matrix, not of shape {X.shape}")
-    if X.dtype.kind == "c":
-        raise TypeError(f"X must hold real numbers, not {X.dtype}")
-    X = X.asformat("csr")
-    labels = _label_matrix(y, X.shape[0])
-    qids = None if qid is None else _query_ids(qid, X.shape[0])
-    with writing(path) as file:
-        if header:
-            file.write(_layout.BASE_COMMENT.format("zero" if zero_based else "one").encode())
-            file.write(_layout.WIDTH_COMMENT.format(X.shape[1]).encode())
-        for run in row_runs(X, _ENTRIES_AT_ONCE, _ENTRIES_AT_ONCE):
-            ids = None if qids is None else qids[run]
-            lines = _ctensor._print_svmlight(X[run], labels[run], ids, not zero_based)
-            if run.stop - run.start == 1 and len(lines) > MAX_LINE_BYTES:
-                raise ValueError(
-                    f"row {run.start} of X takes {len(lines)} bytes, over the limit of "
-                    f"{MAX_LINE_BYTES} for a line; save it as .npz or .mtx"
-                )
-            file.write(lines)

@@ -88,11 +88,12 @@ class Text:
                 cuts.append(file.tell())
         return [Text(self.path, *ends) for ends in zip(cuts, [*cuts[1:], length], strict=True)]
 
-    def blocks(self, size: int = 0, max_line: int = MAX_LINE_BYTES) -> Iterator[memoryview]:
+    def blocks(self, size: int = 0, max_line: int = 0) -> Iterator[memoryview]:
         """Yield whole lines, about `size` bytes at a time, in a buffer that is then reused.
 
         A last newline is supplied. Only a line over `max_line` gives a block that ends in none.
         """
+        max_line = max_line or MAX_LINE_BYTES
         size = min(size or BLOCK_BYTES_PER_THREAD * _ctensor.get_num_threads(), max_line)
         buffer = memoryview(text := bytearray(min(size, (self.length() or size) + 1)))
         codec = _CODECS.get(suffixes(self.path)[1])

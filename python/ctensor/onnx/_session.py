@@ -10,9 +10,10 @@ import numpy as np
 
 import onnx
 from ctensor._ctensor import SparseTensor
+from ctensor._interop import is_sparse
 from ctensor.onnx._plan import Plan
 from ctensor.onnx._program import Outputs, Values
-from ctensor.onnx._signature import Input, NodeArg, describe, is_sparse, sparse_key
+from ctensor.onnx._signature import Input, NodeArg, describe, sparse_key
 from ctensor.onnx._source import Model, Source
 
 # The ranks of the sparse feeds, and the names of the feeds that override initializers.

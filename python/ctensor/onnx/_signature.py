@@ -8,7 +8,7 @@ import onnxruntime
 
 import onnx
 from ctensor._ctensor import SparseTensor
-from ctensor._interop import sparse
+from ctensor._interop import is_sparse, sparse
 from onnx import TensorProto, helper
 
 
@@ -64,15 +64,6 @@ def describe(value: onnx.ValueInfoProto) -> NodeArg:
         side.dim_value if _is_fixed(side) else side.dim_param or None for side in tensor.shape.dim
     ]
     return NodeArg(value.name, _type_text(value.type), shape)
-
-
-def is_sparse(feed: object) -> bool:
-    """Whether `feed` is a sparse array of any library that `ctensor.sparse` takes."""
-    if isinstance(feed, np.ndarray):
-        return False
-    if hasattr(feed, "nnz") or isinstance(feed, onnxruntime.SparseTensor):
-        return True
-    return str(getattr(feed, "layout", "")).startswith("torch.sparse")
 
 
 def sparse_key(name: str) -> str:

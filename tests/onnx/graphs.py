@@ -7,7 +7,6 @@ import scipy.sparse as sp
 
 import ctensor as ct
 import onnx
-from onnx_zoo import assert_same
 
 WIDTH = 12
 onnxruntime.set_default_logger_severity(4)
@@ -69,6 +68,27 @@ def one_thread():
 
 def plain(serialized, **feed):
     return onnxruntime.InferenceSession(serialized, one_thread()).run(None, feed)
+
+
+def as_array(output):
+    """An output with ZipMap undone."""
+    return np.array([[*row.values()] for row in output]) if isinstance(output, list) else output
+
+
+def assert_same(actual, expected, tolerance=1e-5):
+    """The same labels, and scores within `tolerance` of each output's scale."""
+    assert len(actual) == len(expected)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert type(ours) is type(theirs)
+        if isinstance(theirs, list):
+            assert [list(row) for row in ours] == [list(row) for row in theirs]
+        ours, theirs = as_array(ours), as_array(theirs)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        if theirs.dtype.kind == "f":
+            scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale)
+        else:
+            np.testing.assert_array_equal(ours, theirs)
 
 
 def check(serialized, how="served sparse", X=None, **settings):

@@ -1,0 +1,34 @@
+"""Checks of the arguments that the readers and writers share."""
+
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ctensor._files import FilePath
+
+
+def whole(value: Any, name: str, least: int) -> int:
+    """Return an integer argument, or raise an error that names it."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not least <= value < 2**63:
+        raise ValueError(f"{name} must be from {least} to 2^63 - 1, not {value}")
+    return operator.index(value)
+
+
+def check_switch(value: object, name: str) -> None:
+    """Refuse what would pass for True by accident, such as "auto"."""
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True, False or None, not {value!r}")
+
+
+def path_list(paths: FilePath | Sequence[FilePath], name: str) -> list[str]:
+    """Return one path, or several, as a list that is not empty."""
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    listed: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
+    if not listed:
+        raise ValueError(f"{name} must name at least one file")
+    return [os.fsdecode(path) for path in listed]
