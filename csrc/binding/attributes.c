@@ -111,57 +111,6 @@ static PyObject *expose(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     Py_RETURN_NONE;
 }
 
-/* ---- scipy's names for the same things ---- */
-
-static const char *const scipy_habits[][2] = {
-    {"data", "A.values"},
-    {"indptr", "A.indices[\"outer_indices\"]"},
-    {"row", "A.asformat(\"coo\").indices[\"coo_indices\"][:, 0]"},
-    {"col", "A.asformat(\"coo\").indices[\"coo_indices\"][:, 1]"},
-    {"coords", "A.asformat(\"coo\").indices[\"coo_indices\"].T"},
-    {"nonzero", "A.asformat(\"coo\").indices[\"coo_indices\"].T"},
-    {"blocksize", "A.block_shape"},
-    {"getnnz", "A.nnz or A.count_nonzero(axis)"},
-    {"getformat", "A.format"},
-    {"get_shape", "A.shape"},
-    {"getrow", "A[[i]]"},
-    {"getcol", "A[:, [j]]"},
-    {"tocsr", "A.asformat(\"csr\")"},
-    {"tocsc", "A.asformat(\"csc\")"},
-    {"tocoo", "A.asformat(\"coo\")"},
-    {"tobsr", "A.asformat(\"block_sparse\", block_shape)"},
-    {"tolil", "ctensor.from_rows to build row by row, or A.to_scipy().tolil()"},
-    {"todok", "ctensor.from_rows to build row by row, or A.to_scipy().todok()"},
-    {"todia", "A.to_scipy().todia()"},
-    {"todense", "A.toarray()"},
-    {"A", "A.toarray()"},
-    {"dot", "A @ x"},
-    {"multiply", "A * B"},
-    {"power", "numpy.power(A, n)"},
-    {"maximum", "numpy.maximum(A, B)"},
-    {"minimum", "numpy.minimum(A, B)"},
-    {"sqrt", "numpy.sqrt(A)"},
-    {"log1p", "numpy.log1p(A)"},
-    {"trace", "A.diagonal().sum()"},
-    {"setdiag", "A + D, where D holds the change; the structure of a tensor is fixed"},
-    {"sum_duplicates", "A as it is: duplicates add up in every operation"},
-    {"sort_indices", "A as it is: entries may come in any order"},
-    {"eliminate_zeros", "A as it is: a stored zero equals an absent one"},
-};
-
-static PyObject *sparse_getattr(PyObject *self, PyObject *name) {
-    PyObject *found = PyObject_GenericGetAttr(self, name);
-    if (found || !PyErr_ExceptionMatches(PyExc_AttributeError)) return found;
-    for (size_t i = 0; i < CT_COUNT_OF(scipy_habits); i++) {
-        if (PyUnicode_CompareWithASCIIString(name, scipy_habits[i][0]) != 0) continue;
-        PyErr_Clear();
-        return PyErr_Format(PyExc_AttributeError,
-                            "SparseTensor has no attribute %R, which is scipy's; use %s", name,
-                            scipy_habits[i][1]);
-    }
-    return NULL;
-}
-
 static PyGetSetDef attributes[] = {
     {"format", get_format, NULL, "'coo', 'csr', 'csc' or 'block_sparse'.", NULL},
     {"shape", get_shape, NULL, "The length of each axis.", NULL},
@@ -190,7 +139,5 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {{Py_tp_getattro, sparse_getattr}, {0, NULL}};
-
-const ct_py_part ct_py_attributes_part = {
-    .sparse_methods = methods, .sparse_attributes = attributes, .sparse_slots = slots};
+const ct_py_part ct_py_attributes_part = {.sparse_methods = methods,
+                                          .sparse_attributes = attributes};

@@ -250,22 +250,22 @@ static bool has_only(PyObject *mapping, const char *key, const char *second_key)
            (!second_key || PyDict_GetItemString(mapping, second_key));
 }
 
+static int required_format(PyObject *object, void *format) {
+    if (PyUnicode_Check(object)) return ct_py_format_converter(object, format);
+    return ct_py_wrong_type("format", "a str (ctensor.sparse converts an array)", object) + 1;
+}
+
 static PyObject *sparse_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
     static char *keywords[] = {"format", "values", "indices", OPTION_NAMES};
     request given = {0};
     ct_format format = CT_FORMAT_COUNT;
     PyObject *indices;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&OO" OPTIONS ":SparseTensor", keywords,
-                                     ct_py_format_converter, &format, &given.values, &indices,
+                                     required_format, &format, &given.values, &indices,
                                      OPTION_TARGETS(given)))
         return NULL;
-    if (format == CT_FORMAT_COUNT || !PyObject_HasAttrString(indices, "keys")) {
-        if (format == CT_FORMAT_COUNT)
-            ct_py_wrong_type("format", "a str", Py_None);
-        else
-            ct_py_wrong_type("indices", "a mapping of arrays, as A.indices is", indices);
-        return NULL;
-    }
+    if (!PyObject_HasAttrString(indices, "keys"))
+        return ct_py_wrong_type("indices", "a mapping of arrays, as A.indices is", indices), NULL;
     CT_REF(PyObject) named = PyDict_New();
     if (!named || PyDict_Update(named, indices) < 0) return NULL;
     ct_py_state *state = PyType_GetModuleState(type);

@@ -104,6 +104,14 @@ static PyObject *astype(PyObject *self, PyObject *args, PyObject *kwargs) {
     return cast ? with_values(summed, cast) : NULL;
 }
 
+/* The parts of duplicates add up as they do, so nothing has to be summed first. */
+static PyObject *get_part(PyObject *self, void *name) {
+    CT_REF(PyObject) values = ct_py_view(&ct_py_sparse_of(self)->values, 1, NULL, NULL, false);
+    CT_REF(PyObject) part = values ? PyObject_GetAttrString(values, name) : NULL;
+    CT_REF(PyObject) own = part ? PyArray_NewCopy((PyArrayObject *)part, NPY_CORDER) : NULL;
+    return own ? with_values(self, own) : NULL;
+}
+
 /* ---- Dense ---- */
 
 static PyObject *toarray(PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -129,12 +137,13 @@ static PyObject *toarray(PyObject *self, PyObject *args, PyObject *kwargs) {
 static PyObject *refuse_array(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args),
                               PyObject *Py_UNUSED(kwargs)) {
     return PyErr_Format(PyExc_TypeError,
-                        "a SparseTensor does not turn dense unasked; call toarray() for that");
+                        "a SparseTensor does not turn dense unasked; call toarray() for that, or "
+                        "to_scipy() for a function that takes scipy's sparse arrays");
 }
 
 static PyObject *from_dense(PyObject *module, PyObject *object) {
     ct_dense dense;
-    CT_REF(PyArrayObject) array = ct_py_read_dense(object, "the dense array", &dense);
+    CT_REF(PyArrayObject) array = ct_py_read_dense(object, "data", &dense);
     if (!array) return NULL;
     if (dense.ndim == 0)
         return PyErr_Format(PyExc_ValueError, "a sparse tensor needs 1 axis or more, not a scalar");
@@ -210,6 +219,8 @@ static PyMethodDef methods[] = {
 static PyGetSetDef attributes[] = {
     {"T", get_transpose, NULL,
      "The tensor with its axes reversed: a view, except in the format 'block_sparse'.", NULL},
+    {"real", get_part, NULL, "A new tensor of the real parts.", "real"},
+    {"imag", get_part, NULL, "A new tensor of the imaginary parts.", "imag"},
     {0},
 };
 

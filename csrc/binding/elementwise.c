@@ -20,8 +20,13 @@ ct_py_operand_kind ct_py_kind_of(PyObject *object) {
     if (PyArray_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
         ct_py_tensor_array(object))
         return CT_IS_DENSE;
-    return PyObject_HasAttrString((PyObject *)Py_TYPE(object), "nnz") ? CT_IS_SPARSE
-                                                                      : CT_IS_FOREIGN;
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    if (PyObject_HasAttrString(type, "nnz")) return CT_IS_SPARSE;
+    /* An array type with functions of its own, such as Dask's, decides for itself. */
+    bool is_plain_array = PyObject_HasAttrString(type, "__array__") &&
+                          !PyObject_HasAttrString(type, "__array_function__") &&
+                          !PyArray_IsScalar(object, Generic);
+    return is_plain_array ? CT_IS_DENSE : CT_IS_FOREIGN;
 }
 
 typedef struct {

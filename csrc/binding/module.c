@@ -8,7 +8,7 @@
 // clang-format off
 #define PARTS(X)                                                                                   \
     X(calls) X(runtime) X(tensor) X(construct) X(rows) X(random) X(sparsity) X(attributes)         \
-    X(conversions) X(indexing) X(arithmetic) X(reductions) X(stacking) X(display) X(products)      \
+    X(conversions) X(indexing) X(arithmetic) X(reductions) X(stacking) X(display) X(habits) X(products)      \
     X(plan) X(serving) X(features) X(readers) X(printers) X(chunks)
 // clang-format on
 

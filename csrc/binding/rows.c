@@ -1,6 +1,8 @@
 /* from_rows: a CSR matrix from rows of {column: value}, or of column ids. */
 #include "binding/values.h"
 
+#include "binding/operations.h"
+
 typedef struct {
     int64_t column;
     PyObject *value; /* owned; NULL for an id, which counts 1 */
@@ -85,6 +87,12 @@ static bool is_iterable(PyObject *object) {
 }
 
 static int add_ids(row_reader *reader, PyObject *row) {
+    /* Iterating over a sparse row would give its values, to be taken for ids. */
+    if (ct_py_kind_of(row) == CT_IS_SPARSE) {
+        PyErr_Format(PyExc_TypeError, "%s is a sparse tensor: join those with ctensor.vstack",
+                     place_of(reader->n_rows, -1).text);
+        return -1;
+    }
     CT_REF(PyObject) ids =
         PyArray_CheckExact(row) ? PyArray_ToList((PyArrayObject *)row) : Py_NewRef(row);
     if (!ids) return -1;

@@ -114,6 +114,10 @@ static PyObject *tensor_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
                                      &dtype, ct_py_name_converter, &name, ct_py_copy_converter,
                                      &copy))
         return NULL;
+    if (PyUnicode_Check(shape) || PyType_Check(shape) || PyArray_DescrCheck(shape))
+        return PyErr_Format(PyExc_TypeError,
+                            "a shape must be a sequence of integers, not %.60R: write dtype=%.60R",
+                            shape, shape);
     CT_REF(PyArray_Descr) descr = dtype == Py_None ? NULL : ct_py_parse_descr(dtype);
     if (!descr && dtype != Py_None) return NULL;
     return construct(type, data, shape, descr, name, copy);

@@ -1,6 +1,8 @@
 /* The methods of Tensor. Most hand the work to the ndarray inside. */
 #include "binding/tensor.h"
 
+#include "binding/operations.h"
+
 static PyObject *numpy_view(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return PyArray_View(ct_py_array_of(self), NULL, NULL);
 }
@@ -23,6 +25,45 @@ DELEGATE(__array__)
 DELEGATE(__dlpack__)
 DELEGATE(__dlpack_device__)
 DELEGATE(__complex__)
+
+static bool is_among(PyObject *object, PyObject *args, PyObject *kwargs) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(args); i++)
+        if (PyTuple_GetItem(args, i) == object) return true;
+    return kwargs && PyDict_GetItemString(kwargs, "out") == object;
+}
+
+/* A scalar stays one, and `out` comes back as it was given. */
+static PyObject *reduce_as(const char *name, PyObject *self, PyObject *args, PyObject *kwargs) {
+    PyObject *result = call_on_array(self, name, args, kwargs);
+    if (!result || !PyArray_CheckExact(result) || is_among(result, args, kwargs) ||
+        !ct_py_is_tensor_descr(PyArray_DESCR((PyArrayObject *)result)))
+        return result;
+    return ct_py_tensor_wrap(ct_py_state_of(self), (PyArrayObject *)result);
+}
+
+#define REDUCTIONS(X)                                                                              \
+    X(sum, "dtype=None, out=None, keepdims=False")                                                 \
+    X(mean, "dtype=None, out=None, keepdims=False")                                                \
+    X(var, "dtype=None, out=None, ddof=0, keepdims=False")                                         \
+    X(std, "dtype=None, out=None, ddof=0, keepdims=False")                                         \
+    X(max, "out=None, keepdims=False")                                                             \
+    X(min, "out=None, keepdims=False")                                                             \
+    X(argmax, "out=None, *, keepdims=False")                                                       \
+    X(argmin, "out=None, *, keepdims=False")                                                       \
+    X(any, "out=None, *, keepdims=False")                                                          \
+    X(all, "out=None, *, keepdims=False")
+
+#define DEFINE_REDUCTION(name, parameters)                                                         \
+    static PyObject *reduce_##name(PyObject *self, PyObject *args, PyObject *kwargs) {             \
+        return reduce_as(#name, self, args, kwargs);                                               \
+    }
+
+#define LIST_REDUCTION(name, parameters)                                                           \
+    {#name, CT_METHOD(reduce_##name), CT_KEYWORDS,                                                 \
+     #name "($self, /, axis=None, " parameters ")\n--\n\nnumpy." #name                             \
+           ", as a Tensor or a numpy scalar."},
+
+REDUCTIONS(DEFINE_REDUCTION)
 
 static PyObject *flat_view(PyObject *self, ct_dtype dtype, const char *method) {
     PyArrayObject *array = ct_py_array_of(self);
@@ -108,9 +149,11 @@ static bool has_shape_of(PyArrayObject *array, const ct_sparse *sparse) {
 
 static PyObject *equals(PyObject *self, PyObject *other) {
     PyArrayObject *mine = ct_py_array_of(self);
-    if (ct_py_is_sparse(other)) {
-        if (!has_shape_of(mine, ct_py_sparse_of(other))) Py_RETURN_FALSE;
-        CT_REF(PyObject) dense = PyObject_CallMethod(other, "toarray", NULL);
+    if (ct_py_kind_of(other) == CT_IS_SPARSE) {
+        CT_REF(PyObject) sparse = ct_py_as_sparse(ct_py_state_of(self), other);
+        if (!sparse) return NULL;
+        if (!has_shape_of(mine, ct_py_sparse_of(sparse))) Py_RETURN_FALSE;
+        CT_REF(PyObject) dense = PyObject_CallMethod(sparse, "toarray", NULL);
         return dense ? equals(self, dense) : NULL;
     }
     /* Python values have no dtype of their own: 0.1 equals the float32 that was made of it. */
@@ -186,5 +229,5 @@ PyMethodDef ct_py_tensor_methods[] = {
     {"__copy__", copy_keeping_layout, METH_NOARGS, NULL},
     {"__deepcopy__", copy_keeping_layout, METH_O, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},
-    FLAT_VIEWS(LIST_FLAT_VIEW){0},
+    REDUCTIONS(LIST_REDUCTION) FLAT_VIEWS(LIST_FLAT_VIEW){0},
 };

@@ -37,7 +37,19 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return left @ (b.T if normalize_axis_index(pair[1], b.ndim) else b)
 
 
+def _array_equal(a1: Any, a2: Any) -> bool:
+    return bool(a1.equals(a2) if isinstance(a1, SparseTensor) else a2.equals(a1))
+
+
+def _array_equiv(a1: Any, a2: Any) -> bool:
+    raise TypeError("array_equiv does not take a SparseTensor; use A.equals(B)")
+
+
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    # numpy's own two answer False for whatever refuses to become an ndarray.
+    np.array_equal: _array_equal,
+    np.array_equiv: _array_equiv,
+    np.count_nonzero: SparseTensor.count_nonzero,
     np.concatenate: _concatenate,
     np.hstack: ct.hstack,
     np.vstack: ct.vstack,

@@ -210,3 +210,8 @@ def test_one_array_for_each_axis():
     ]:
         with pytest.raises(error, match=message):
             ct.SparseTensor("coo", a.values, {"coords": coords}, (2, 3), copy=False)
+
+
+def test_an_array_in_the_place_of_the_format():
+    with pytest.raises(TypeError, match=r"ctensor\.sparse converts"):
+        ct.SparseTensor(np.eye(2))

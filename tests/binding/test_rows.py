@@ -92,3 +92,8 @@ def test_bad_rows(rows, error, message):
 def test_negative_width():
     with pytest.raises(ValueError, match="n_cols.*-1"):
         ct.from_rows([], -1)
+
+
+def test_the_values_of_a_sparse_row_are_not_taken_for_ids():
+    with pytest.raises(TypeError, match=r"rows\[0\] is a sparse tensor.*vstack"):
+        ct.from_rows(ct.sparse([[1, 0, 2]]), 3)

@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import ctensor as ct
 
@@ -340,3 +341,29 @@ def test_frombuffer_pins_its_buffer():
 def test_frombuffer_refusals(arguments, options, error, message):
     with pytest.raises(error, match=message):
         ct.frombuffer(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["sum", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all"]
+)
+def test_reductions(array, name):
+    ours, numpys = getattr(ct.Tensor(array), name), getattr(array, name)
+    assert (type(ours()), ours()) == (type(numpys()), numpys())
+    expected = numpys(1, keepdims=True)
+    assert isinstance(ours(1), ct.Tensor)
+    np.testing.assert_array_equal(ours(1, keepdims=True).numpy(), expected, strict=True)
+    out = np.empty_like(expected)
+    assert ours(1, out=out, keepdims=True) is out
+
+
+def test_equals_takes_any_sparse_tensor():
+    tensor = ct.Tensor([[1, 0]])
+    assert tensor.equals(sp.csr_array([[1, 0]]))
+    assert not tensor.equals(sp.csr_array([[1, 1]]))
+    assert not tensor.equals(sp.coo_array((2**40, 2**40)))
+
+
+@pytest.mark.parametrize("dtype", ["float", np.int8, np.dtype(bool)])
+def test_a_dtype_in_the_place_of_the_shape(dtype):
+    with pytest.raises(TypeError, match="write dtype="):
+        ct.Tensor([1], dtype)

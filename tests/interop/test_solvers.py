@@ -83,6 +83,7 @@ def test_an_integer_matrix(operator):
     [
         ("indptr", "outer_indices"),
         ("data", r"A\.values"),
+        ("tanh", r"numpy\.tanh\(A\)"),
         ("tocsr", r'asformat\("csr"\)'),
         ("todense", r"toarray\(\)"),
         ("multiply", r"A \* B"),

@@ -1,6 +1,7 @@
 """ct.sparse, and sparse exchange with scipy, torch and pydata/sparse."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sparse as pydata
@@ -220,3 +221,15 @@ def test_to_pydata():
     for format in ("csr", "csc"):
         tensor = ct.sparse(DENSE, format)
         assert all(shares(tensor, pydata.GCXS.from_scipy_sparse(tensor.to_scipy())))
+
+
+def test_from_pandas():
+    dummies = pd.get_dummies(pd.Series(["b", "a", "b"]), sparse=True)
+    assert_converted(dummies, np.array([[0, 1], [1, 0], [0, 1]], bool))
+    assert ct.sparse(dummies).format == "csc"
+    for frame in (pd.DataFrame(DENSE), pd.DataFrame(DENSE).astype(pd.SparseDtype(float, 1.0))):
+        assert_converted(frame, DENSE)
+
+
+def test_from_a_plan():
+    assert_converted(ct.sparse(DENSE).optimize(), DENSE)

@@ -2,11 +2,12 @@ import operator as op
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
 import ctensor as ct
-from matrices import DTYPES, awkward_forms, dense_matrix, values
+from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
 from operands import assert_is, forms, scrambled
 
 UFUNCS = sorted(
@@ -233,3 +234,31 @@ def test_many_duplicates_of_true():
 def test_ndarray_on_the_left_of_a_product(rng):
     dense, left = dense_matrix(rng, (4, 6)), rng.random((3, 4))
     np.testing.assert_allclose(left @ ct.sparse(dense), left @ dense)
+
+
+def test_other_libraries_plain_arrays_are_dense_operands():
+    dense = np.array([[3.0, 0, 4], [0, 2, 0]])
+    a = ct.sparse(dense)
+    assert (a * pd.Series([1, 2, 3])).equals(dense * [1, 2, 3])
+    assert a.equals(pd.DataFrame(dense))
+    assert not a.equals(np.str_("a"))
+
+
+def test_numpy_compares_by_value():
+    a = ct.sparse([[3.0, 0], [0, 2]])
+    assert np.array_equal(a, a.asformat("coo"))
+    assert np.array_equal([[3, 0], [0, 2]], a)
+    assert not np.array_equal(a, 2 * a)
+    assert np.count_nonzero(a, axis=0).tolist() == [1, 1]
+    with pytest.raises(TypeError, match="equals"):
+        np.array_equiv(a, a)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("dtype", ["c8", "f8"])
+def test_real_and_imaginary_parts(rng, format, dtype):
+    dense = dense_matrix(rng, (4, 6), dtype)
+    a = in_format(dense, format)
+    np.testing.assert_array_equal(np.real(a).toarray(), dense.real, strict=True)
+    np.testing.assert_array_equal(a.imag.toarray(), dense.imag, strict=True)
+    assert not np.shares_memory(a.real.values, a.values)

@@ -147,3 +147,13 @@ def test_strings():
 def test_bad_arguments(args, error, message):
     with pytest.raises(error, match=message):
         assert_close(*args)
+
+
+def test_values_that_print_alike_get_all_their_digits():
+    with pytest.raises(AssertionError, match=r"0\.10000000149011612 +0\.1 "):
+        assert_equal(ct.Tensor([0.1]), [0.1])
+
+
+def test_a_mask_is_not_dropped():
+    with pytest.raises(TypeError, match="actual is a masked array"):
+        assert_equal(np.ma.masked_equal([1, 2], 2), [1, 2])

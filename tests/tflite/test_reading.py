@@ -288,3 +288,10 @@ def test_sources_that_are_no_model(tmp_path):
         ct.tflite.read_tensors(tmp_path / "absent.tflite")
     with pytest.raises(TypeError, match="not int"):
         ct.tflite.read_tensors(3)
+
+
+@pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])
+def test_an_operator_has_the_larger_of_its_two_codes(unset):
+    model = layer_model()
+    setattr(model.root.operatorCodes[0], unset, 0)
+    assert len(ct.tflite.read_fully_connected(bytes(model))) == 1

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ctensor import _ctensor
-from ctensor._ctensor import SparseTensor, Tensor
+from ctensor._ctensor import Plan, SparseTensor, Tensor
 from ctensor._interop.sharing import allow_copy
 
 # For each adapter, the library's module and the classes in it that may hold a sparse tensor. An
@@ -18,6 +18,7 @@ _FOREIGN_CLASSES = (
     ("scipy", "scipy.sparse", ("sparray", "spmatrix")),
     ("torch", "torch", ("Tensor",)),
     ("pydata", "sparse", ("SparseArray",)),
+    ("pandas", "pandas", ("DataFrame",)),
     ("ort", "onnxruntime", ("OrtValue", "SparseTensor")),
     ("ort", "onnxruntime.capi._pybind_state", ("OrtValue", "SparseTensor")),
 )
@@ -57,6 +58,9 @@ def sparse(
         raise TypeError(f"copy must be None, True or False, not {type(copy).__name__}")
     if isinstance(obj, SparseTensor):
         tensor = obj.copy() if copy else obj
+    elif isinstance(obj, Plan):
+        allow_copy(copy, "a Plan is packed")
+        tensor = obj.to_sparse()
     elif read := _reader_for(obj):
         tensor = read(obj, copy)
     else:

@@ -15,3 +15,5 @@ __all__ = [
     "save",
     "write_svmlight",
 ]
+
+SvmlightData.__module__ = TenxData.__module__ = __name__  # so that pickles name nothing private

@@ -17,14 +17,16 @@ from ctensor.io._text import Text
 
 
 class SvmlightData(NamedTuple):
-    """The rows of an svmlight file."""
+    """The rows of an svmlight file.
+
+    X    The features, as CSR.
+    y    One label for each row or, in a multilabel file, a tuple of them.
+    qid  Each row's query id, if the file has them.
+    """
 
     X: SparseTensor
-    """The features, as CSR."""
     y: NDArray[np.float64] | list[tuple[float, ...]]
-    """One label for each row or, in a multilabel file, a tuple of them."""
     qid: NDArray[np.int64] | None
-    """Each row's query id, if the file has them."""
 
 
 class Rows(NamedTuple):

@@ -12,18 +12,20 @@ from ctensor.io._text import Text
 
 
 class TenxData(NamedTuple):
-    """A count matrix of cells by features, with the names of both."""
+    """A count matrix of cells by features, with the names of both.
+
+    X              The counts, as CSR.
+    barcodes       One for each row.
+    feature_ids    One for each column, such as an Ensembl id.
+    feature_names  One for each column, such as a gene symbol. They need not be unique.
+    feature_types  One for each column; "Gene Expression" in files that do not say.
+    """
 
     X: SparseTensor
-    """The counts, as CSR."""
     barcodes: list[str]
-    """One for each row."""
     feature_ids: list[str]
-    """One for each column, such as an Ensembl id."""
     feature_names: list[str]
-    """One for each column, such as a gene symbol. They need not be unique."""
     feature_types: list[str]
-    """One for each column; "Gene Expression" in files that do not say."""
 
 
 def _find(stem: str, *names: str) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ctensor._ctensor import SparseTensor, Tensor
+from ctensor._display.text import shorten
 from ctensor._interop import sparse
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     _Operand: TypeAlias = SparseTensor | NDArray[Any]
 
 _WORST_SHOWN = 5
-_LONGEST_CELL = 60
 
 # (rtol, atol) by the bytes in a real number.
 _TOLERANCES = {2: (2e-3, 1e-4), 4: (1e-5, 1e-6), 8: (1e-7, 1e-12)}
@@ -47,6 +47,8 @@ def _operand(value: Any, what: str) -> _Operand:
         except TypeError as error:
             kind = type(value).__name__
             raise TypeError(f"{what} must be a tensor or an array, not {kind}: {error}") from error
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise TypeError(f"{what} is a masked array, whose mask would be lost: call filled() first")
     array = np.asarray(value)
     if array.dtype == object and all(isinstance(item, str) for item in array.flat):
         return array.astype(np.dtypes.StringDType())
@@ -123,9 +125,11 @@ def _mismatches(
     return unequal[~excused][order], distance[~excused][order]
 
 
-def _cell(value: Any) -> str:
-    text = repr(str(value)) if isinstance(value, str) else str(value)
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."
+def _cells(*values: Any) -> list[str]:
+    texts = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
+    if len(set(texts)) == 1:  # as for 0.1 in float32 and in float64
+        texts = [repr(value.item()) for value in values]
+    return [*map(shorten, texts)]
 
 
 def _columns(rows: list[list[str]]) -> list[str]:
@@ -160,7 +164,7 @@ def _differences(
     for rank, i in enumerate(wrong[:_WORST_SHOWN]):
         at = np.unravel_index(i, left.shape) if pairs.positions is None else pairs.positions[i]
         gap = "" if distance is None else f"{distance[rank]:.3g}"
-        rows.append([str(tuple(map(int, at))), _cell(pairs.left[i]), _cell(pairs.right[i]), gap])
+        rows.append([str(tuple(map(int, at))), *_cells(pairs.left[i], pairs.right[i]), gap])
     more = [f"... and {len(wrong) - _WORST_SHOWN:,} more"] if len(wrong) > _WORST_SHOWN else []
     return [heading, *_columns(rows), *more]
 

@@ -37,8 +37,9 @@ _DTYPES = {
     15: "uint32",
     16: "uint16",
 }
-# Places in a Tensor's vtable. The schema package predates external buffers.
-_NAME_FIELD, _EXTERNAL_BUFFER_FIELD = 10, 24
+# Places in the vtables of Tensor and OperatorCode. The schema package predates external buffers,
+# and hides a builtin code below 127.
+_NAME_FIELD, _EXTERNAL_BUFFER_FIELD, _BUILTIN_CODE_FIELD = 10, 24, 10
 _CUT = "the file is cut short or damaged: an offset or a length in it leads outside it"
 
 
@@ -69,6 +70,11 @@ def _vector(as_numpy: Callable[[], Any]) -> Array:
 
 def _tables(parent: Any, field: str) -> list[Any]:
     return [getattr(parent, field)(i) for i in range(getattr(parent, f"{field}Length")())]
+
+
+def _int32_field(table: Any, field: int) -> int:
+    offset = table._tab.Offset(field)
+    return struct.unpack_from("<i", table._tab.Bytes, table._tab.Pos + offset)[0] if offset else 0
 
 
 def _check_index(index: int, items: list[Any], what: str) -> None:
@@ -114,8 +120,7 @@ class Graph:
         """Whether the file holds the value of a tensor."""
         table = self.tensors[index]
         with explained(f"{self.place}, tensor {index}"):
-            field = table._tab.Offset(_EXTERNAL_BUFFER_FIELD)
-            if field and struct.unpack_from("<I", table._tab.Bytes, table._tab.Pos + field)[0]:
+            if _int32_field(table, _EXTERNAL_BUFFER_FIELD):
                 raise ValueError("its data is in another file, which ctensor does not read")
             return len(self._bytes_of(table)) > 0 or table.Sparsity() is not None
 
@@ -275,7 +280,10 @@ def read_graphs(source: Source) -> list[Graph]:
             )
         model = schema.Model.GetRootAs(content)
         buffers = [_read_buffer(content, table) for table in _tables(model, "Buffers")]
-        codes = [table.BuiltinCode() for table in _tables(model, "OperatorCodes")]
+        codes = [
+            max(table.DeprecatedBuiltinCode(), _int32_field(table, _BUILTIN_CODE_FIELD))
+            for table in _tables(model, "OperatorCodes")
+        ]
         graphs = _tables(model, "Subgraphs")
         if not graphs:
             raise ValueError("it has no subgraph")
