@@ -1,8 +1,10 @@
 """Reading files, against scikit-learn and scipy; and `ctensor predict`, alone and on Dask.
 
-    python benchmarks/files.py SECTION CORPUS SCRATCH [--times 10] [--only REGEX]
+    python benchmarks/files.py CORPUS [--part PART] [--only REGEX] [--scratch FOLDER]
 
-The inputs are written to SCRATCH by the peers' own writers, once. --prepare does only that.
+The inputs are written once, by the peers' own writers, and kept in --scratch (about 5 GB). Every
+matrix is read as it is, and some of each kind with their rows repeated ten times; --only chooses
+the matrices for both. ctensor and scipy parse on all CPUs, and scikit-learn on one.
 """
 
 import argparse
@@ -21,6 +23,7 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import ctensor as ct
+from ctensor import _cli
 from harness import (
     corpus,
     geometric_mean,
@@ -32,6 +35,8 @@ from harness import (
 )
 
 KINDS = {"b": "pattern", "i": "integer", "u": "integer", "f": "real", "c": "real"}
+TENFOLD = "20news|amazon|bcsstk16|cora|dlmc_rn50|ex15|rail"
+SERVED = "polarity_tfidf"
 
 
 def made(path, write):
@@ -63,58 +68,52 @@ def write_mtx(matrix, path):
     scipy.io.mmwrite(path, matrix, field=field, precision=precision, symmetry="general")
 
 
-def inputs(options, suffix):
-    """Yield each matrix's name, its kind of values, and its file."""
-    for name, matrix in corpus(options.corpus, options.only):
-        if suffix == ".svm" and matrix.dtype.kind == "c":
-            continue
-        if suffix == ".svm":
-            once = made(options.scratch / f"{name}.svm", partial(write_svmlight, matrix))
-            path = repeated(once, options.times)
-        else:
-            save = write_mtx if suffix == ".mtx" else lambda a, path: ct.save(path, a)
-            path = made(
-                options.scratch / f"{name}.{options.times}{suffix}",
-                lambda path, a=matrix, save=save: save(sp.vstack([a] * options.times, "csr"), path),
-            )
-        if not options.prepare:
+def written(scratch, name, matrix, suffix, times):
+    """The file that holds the rows of `matrix` that many times."""
+    if suffix == ".svm":
+        return repeated(made(scratch / f"{name}.svm", partial(write_svmlight, matrix)), times)
+    save = write_mtx if suffix == ".mtx" else lambda a, path: ct.save(path, a)
+    path = scratch / f"{name}.{times}{suffix}"
+    return made(path, lambda draft: save(sp.vstack([matrix] * times, "csr"), draft))
+
+
+def inputs(options, suffix, times):
+    """Yield each matrix's name, its kind of values, and its file. svmlight has no complex ones."""
+    for name, matrix in corpus(options.corpus, options.only or (TENFOLD if times > 1 else "")):
+        if suffix != ".svm" or matrix.dtype.kind != "c":
+            path = written(options.scratch, name, matrix, suffix, times)
             yield name, KINDS[matrix.dtype.kind], path
 
 
-def keep(results, key, read, path):
-    results.pop(key, None)
-    results[key] = read(path)
+def keep(results, read, path):
+    results.pop(read, None)
+    results[read] = read(path)
 
 
-def compare(options, suffix, ours, theirs, check):
+def measure(path, ours, theirs, check, rounds):
     """Race two readers. `check` returns the bytes of our result once it has compared the two."""
-    rows, readers = [], {"ours": ours, "theirs": theirs}
-    for name, kind, path in inputs(options, suffix):
-        path.read_bytes()  # into the page cache
-        peak = peak_extra_bytes(partial(ours, path))
-        results = {}
-        calls = {key: partial(keep, results, key, read, path) for key, read in readers.items()}
-        best = race(calls, rounds=options.rounds - 1, batch_seconds=0.02)
-        size = check(results["ours"], results["theirs"])
-        seconds = [1e3 * best["ours"], 1e3 * best["theirs"], best["theirs"] / best["ours"]]
-        rows.append([name, kind, path.stat().st_size / 1e6, *seconds, size / 1e6, peak / size])
-    if not rows:
-        return
-    header = [
-        "matrix",
-        "values",
-        "file MB",
-        "ms",
-        "peer ms",
-        "speed-up",
-        "result MB",
-        "peak/result",
-    ]
-    print_table(header, rows)
-    for kind in "pattern", "integer", "real", None:
-        if ratios := [row[5] for row in rows if kind in (row[1], None)]:
-            mean = geometric_mean(ratios)
-            print(f"{kind or 'all'}: geometric mean {mean:.2f}x, least {min(ratios):.2f}x")
+    path.read_bytes()  # into the page cache
+    peak, results = peak_extra_bytes(partial(ours, path)), {}
+    best = race(
+        {read: partial(keep, results, read, path) for read in (ours, theirs)}, rounds=rounds
+    )
+    size = check(results[ours], results[theirs])
+    return 1e3 * best[ours], best[theirs] / best[ours], size / 1e6, peak / size
+
+
+def compare(options, suffix, *contest, rounds=2):
+    header = ["matrix", "values", "file MB", "ms", "speed-up", "result MB", "peak / result"]
+    for times in 1, 10:
+        rows = [
+            [name, kind, path.stat().st_size / 1e6, *measure(path, *contest, rounds)]
+            for name, kind, path in inputs(options, suffix, times)
+        ]
+        for kind in "pattern", "integer", "real", None:
+            if gains := [row[4] for row in rows if kind in (row[1], None)]:
+                summary = f"geometric mean {geometric_mean(gains):.2f}x, least {min(gains):.2f}x"
+                print(f"{suffix}, size x{times}, {kind or 'all'} ({len(gains)}): {summary}")
+        print()
+        print_table(header, rows)
 
 
 def svmlight(options):
@@ -127,7 +126,7 @@ def svmlight(options):
 
     same = {"zero_based": False, "dtype": np.float32}
     readers = partial(ct.io.read_svmlight, **same), partial(load_svmlight_file, **same)
-    compare(options, ".svm", *readers, check)
+    compare(options, ".svm", *readers, check, rounds=1)
 
 
 def mtx(options):
@@ -145,7 +144,7 @@ def npz(options):
         assert np.array_equal(ours.indices["inner_indices"], theirs.indices)
         return ours.nbytes
 
-    compare(options, ".npz", partial(ct.load, mmap=True), sp.load_npz, check)
+    compare(options, ".npz", partial(ct.load, mmap=True), sp.load_npz, check, rounds=5)
 
 
 def write_model(matrix, path):
@@ -161,11 +160,9 @@ def write_model(matrix, path):
 
 
 def serving_inputs(options, suffix, times):
-    ((name, matrix),) = corpus(options.corpus, options.only or "polarity_tfidf")
+    name, matrix = next(corpus(options.corpus, options.only or SERVED))
     model = made(options.scratch / f"{name}.onnx", partial(write_model, matrix))
-    settings = vars(options) | {"only": name, "times": times, "prepare": False}
-    ((_, _, path),) = inputs(argparse.Namespace(**settings), suffix)
-    return str(model), str(path)
+    return str(model), str(written(options.scratch, name, matrix, suffix, times))
 
 
 MEASURE = """
@@ -183,19 +180,14 @@ def predict(options):
     rows, output = [], options.scratch / "out.csv"
     for suffix in ".svm", ".mtx", ".npz":
         figures, lines = [], []
-        for times in options.times, 10 * options.times:
+        for times in 1, 10:
             model, path = serving_inputs(options, suffix, times)
-            if options.prepare:
-                continue
             command = [sys.executable, "-c", MEASURE, "predict", model, path, "--one-based"]
-            runs = [
-                subprocess.check_output([*command, "-o", output]) for _ in range(options.rounds)
-            ]
+            runs = [subprocess.check_output([*command, "-o", output]) for _ in range(2)]
             figures += [os.path.getsize(path) / 1e6, *min(map(json.loads, runs))]
             lines.append(output.read_text().splitlines()[1:])
-        if figures:
-            assert lines[1] == lines[0] * 10
-            rows.append([suffix, *figures, figures[4] / figures[1], figures[5] / figures[2]])
+        assert lines[1] == lines[0] * 10
+        rows.append([suffix, *figures, figures[4] / figures[1], figures[5] / figures[2]])
     sizes = ["file MB", "s", "peak MB"]
     print_table(["input", *sizes, *sizes, "time ratio", "memory ratio"], rows)
 
@@ -204,15 +196,11 @@ def dask(options):
     """Clusters of one and two single-threaded workers take turns; the first turn warms them up."""
     from distributed import LocalCluster
 
-    from ctensor._cli import main
-
-    model, path = serving_inputs(options, ".svm", options.times)
-    if options.prepare:
-        return
+    model, path = serving_inputs(options, ".svm", 20)
 
     def run(name, *extra):
         output = options.scratch / f"{name}.csv"
-        assert main(["predict", model, path, "--one-based", "-o", str(output), *extra]) == 0
+        assert _cli.main(["predict", model, path, "--one-based", "-o", str(output), *extra]) == 0
         return output
 
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -222,24 +210,26 @@ def dask(options):
         calls = {
             k: partial(run, k, "--scheduler", c.scheduler_address) for k, c in clusters.items()
         }
-        best = race(calls, rounds=options.rounds)
+        best = race(calls, rounds=2)
     alone = run("alone")
     assert all(filecmp.cmp(alone, options.scratch / f"{k}.csv", shallow=False) for k in clusters)
     row = [os.path.getsize(path) / 1e6, *best.values(), best["one worker"] / best["two workers"]]
     print_table(["file MB", *(f"{name}, s" for name in best), "speed-up"], [row])
 
 
-if __name__ == "__main__":
-    sections = {section.__name__: section for section in (svmlight, mtx, npz, predict, dask)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("section", choices=sections)
+def main():
+    parts = {part.__name__: part for part in (svmlight, mtx, npz, predict, dask)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpus", type=Path, help="a folder of .npz matrices")
-    parser.add_argument("scratch", type=Path, help="a folder for the written-out files")
+    parser.add_argument("--part", choices=parts, help="do only this")
     parser.add_argument("--only", help="a regular expression for the matrices' names")
-    parser.add_argument("--times", type=int, default=1, help="repeat the rows this many times")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--prepare", action="store_true")
-    arguments = parser.parse_args()
-    arguments.scratch.mkdir(parents=True, exist_ok=True)
+    parser.add_argument("--scratch", type=Path, default=Path("build/benchmark-files"))
+    options = parser.parse_args()
+    options.scratch.mkdir(parents=True, exist_ok=True)
     print(machine(), end="\n\n")
-    sections[arguments.section](arguments)
+    for name in [options.part] if options.part else parts:
+        parts[name](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -3,8 +3,8 @@
     python benchmarks/serving.py [--models FOLDER] [--only REGEX] [--part PART]
 
 The text is the standard library's docstrings. Everything runs on one thread, and every result is
-checked against plain ONNX Runtime. Fitting and exporting the models takes minutes, so they are
-kept in --models.
+checked against plain ONNX Runtime. By default one model of each family is run; `--only .` runs the
+whole zoo, which takes some ten minutes to fit. The exported models are kept in --models.
 """
 
 import argparse
@@ -41,6 +41,16 @@ TRIMMED = [
     "MultinomialNB",
     "MLP",
     "SVD",
+]
+FAMILIES = [
+    *TRIMMED,
+    "KMeans",
+    "SVC, sigmoid",
+    "random forest",
+    "XGBoost regressor",
+    "LightGBM regressor",
+    "torch MLP",
+    "tf-idf, logistic",
 ]
 
 
@@ -150,10 +160,8 @@ def against_trimmed(X, paths):
     print("Microseconds a call, beside scipy's X @ W and a graph trimmed by hand\n")
     table = []
     for name in filter(paths.__contains__, TRIMMED):
-        session, by_hand = (
-            ct.onnx.InferenceSession(paths[name], options()),
-            trimmed_by_hand(paths[name]),
-        )
+        session = ct.onnx.InferenceSession(paths[name], options())
+        by_hand = trimmed_by_hand(paths[name])
         row = [name]
         for rows in BATCHES:
             scipy_rows = batch(X, rows)
@@ -189,7 +197,7 @@ def against_dense(X, paths):
             theirs = functools.partial(run_dense, plain, batch(fed, rows))
             expected, seconds = timed(theirs)
             if seconds < 0.3:  # a slower call is long enough for one timing to tell
-                best = race({"ctensor": ours, "dense": theirs}, rounds=2 if rows == 1 else 0)
+                best = race({"ctensor": ours, "dense": theirs}, rounds=4 if rows == 1 else 1)
                 seconds = min(seconds, best["dense"])
             our_seconds = race({"ctensor": ours})["ctensor"]
             gains.append(seconds / our_seconds)
@@ -205,10 +213,13 @@ def against_dense(X, paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", type=Path, default=Path("build/serving-models"))
-    parser.add_argument("--only", default="", help="a regular expression for the models' names")
+    parser.add_argument("--only", help="a regular expression for the models' names")
     parser.add_argument("--part", choices=["fit", "trimmed", "dense"], help="do only this")
     arguments = parser.parse_args()
-    X, paths = prepare(arguments.models, [name for name in ZOO if re.search(arguments.only, name)])
+    names = (
+        [name for name in ZOO if re.search(arguments.only, name)] if arguments.only else FAMILIES
+    )
+    X, paths = prepare(arguments.models, names)
     ct.set_num_threads(1)
     print(f"{machine()}; {X.nnz / X.shape[0]:.0f} entries a row\n")
     with threadpool_limits(1):
