@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
 
-BATCH_SIZE = 1 << 17  # entries plus rows
-_MAX_PARTS = 32
+BATCH_SIZE = 1 << 19  # entries plus rows
+_MAX_PARTS = 64  # open files, of which macOS allows 256
 
 
 def _record(dtype: np.dtype[Any]) -> np.dtype[Any]:
