@@ -78,7 +78,7 @@ def mkl(matrix, x, *, optimize):
     run, arguments = getattr(library, f"mkl_sparse_{letter}_{kind}"), head + tail
     _succeed(run(*arguments))
 
-    def call(_alive=(arrays, x)):
+    def call(_alive=(arrays, x, y)):
         run(*arguments)
 
     weakref.finalize(call, library.mkl_sparse_destroy, handle)

@@ -9,6 +9,7 @@
 #define CT_INLINE static inline __attribute__((always_inline))
 #endif
 #define CT_NOINLINE __attribute__((noinline))
+#define CT_UNROLL _Pragma("GCC unroll 16")
 #define CT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Declares a local that `type_release` cleans up on every way out of its scope. Initialise it:

@@ -24,9 +24,9 @@ CT_INLINE int64_t ct_index_as(ct_dtype dtype, const void *data, int64_t i) {
 /* For arrays that are not private: exactly one read, so a value that passes a check is the value
  * that gets used, even while another thread overwrites the array. */
 CT_INLINE int64_t ct_index_once_as(ct_dtype dtype, const void *data, int64_t i) {
-    if (dtype == CT_I32) return ((const volatile int32_t *)data)[i];
-    if (dtype == CT_I64) return ((const volatile int64_t *)data)[i];
-    return ((const volatile uint16_t *)data)[i];
+    int64_t index = ct_index_as(dtype, data, i);
+    __asm__ volatile("" : "+r"(index)); /* as a volatile read, but with any addressing mode */
+    return index;
 }
 
 CT_INLINE void ct_set_index_as(ct_dtype dtype, void *data, int64_t i, int64_t value) {

@@ -12,8 +12,7 @@ void ct_sliced_release(ct_sliced *a) {
     a->band_count = 0;
 }
 
-/* Appends each piece to its row. outer[row + 1] is the row's cursor; the pieces of a row come in
- * the order of their columns. */
+/* Appends each piece to its row. outer[row + 1] is the row's cursor. */
 static void unpack_band(ct_sparse *out, const ct_sliced *a, const ct_band *band) {
     uint32_t columns[CT_SLICE_ROOM];
     double values[CT_SLICE_ROOM]; /* room for any real dtype */
@@ -58,6 +57,6 @@ ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, ct_error *error) 
         unpack_band(out, a, band);
         CT_TRY(ct_poll_interrupt(error));
     }
-    out->canonical = true;
+    out->canonical = false;
     return CT_OK;
 }

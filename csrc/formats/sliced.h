@@ -7,21 +7,23 @@
  * lane. Shorter pieces are padded with a valid column, and kernels mask the padding by length.
  *
  * A band whose rows are alike keeps them whole and in order. Any other sorts its pieces by length
- * and lists the row of each. */
+ * and lists the row of each. Where many entries lie in runs of four consecutive columns, as in the
+ * dense blocks of a finite-element matrix, those get pieces of their own and are loaded whole. */
 #pragma once
 
 #include "formats/sparse.h"
 
-extern int64_t ct_tune[16];
 #define CT_SLICE_LANES 8
-#define CT_PIECE_LIMIT 255
+#define CT_QUAD 4
+#define CT_PIECE_LIMIT (63 * CT_QUAD)
 #define CT_SLICE_ROOM (CT_SLICE_LANES * CT_PIECE_LIMIT)
 
 /* How a slice stores the columns of one step. */
 typedef enum {
-    CT_COLUMNS_NARROW, /* a uint16 for each lane, counted from the slice's base */
-    CT_COLUMNS_WIDE,   /* a uint32 for each lane */
-    CT_COLUMNS_RUN,    /* one uint32: the lanes take consecutive columns, as on a diagonal */
+    CT_COLUMNS_NARROW,   /* a uint16 for each lane, counted from the slice's base */
+    CT_COLUMNS_WIDE,     /* a uint32 for each lane */
+    CT_COLUMNS_DIAGONAL, /* one uint32: the lanes take consecutive columns, as on a diagonal */
+    CT_COLUMNS_QUADS,    /* a uint32 for each lane and CT_QUAD steps of consecutive columns */
     CT_COLUMNS_KINDS,
 } ct_columns_kind;
 
@@ -31,6 +33,7 @@ typedef struct {
     uint8_t steps;
     uint8_t kind;   /* a ct_columns_kind */
     uint8_t ragged; /* whether any lane is shorter than `steps` */
+    uint8_t adding; /* a bit for each lane that adds to its row; a row's first piece overwrites */
 } ct_slice;
 
 typedef struct {
@@ -67,7 +70,8 @@ static inline const ct_band *ct_sliced_band(const ct_sliced *a, int64_t index) {
 }
 
 CT_INLINE int64_t ct_step_bytes(ct_columns_kind kind) {
-    return kind == CT_COLUMNS_RUN ? 4 : CT_SLICE_LANES * (kind == CT_COLUMNS_WIDE ? 4 : 2);
+    if (kind == CT_COLUMNS_DIAGONAL) return 4;
+    return CT_SLICE_LANES * (kind == CT_COLUMNS_WIDE ? 4 : kind == CT_COLUMNS_NARROW ? 2 : 1);
 }
 
 CT_INLINE ct_slice_cursor ct_first_slice(const ct_band *band) {
@@ -89,16 +93,22 @@ CT_INLINE int64_t ct_lane_row(const ct_slice_cursor *at, int lane) {
 }
 
 /* Writes out the columns of a slice, step by step. */
-CT_INLINE void ct_decode_columns(const ct_slice_cursor *at, uint32_t *restrict columns) {
-    const uint16_t *narrow = (const uint16_t *)at->columns;
-    const uint32_t *wide = (const uint32_t *)at->columns, base = at->slice->base;
-    int kind = at->slice->kind;
-    for (int64_t step = 0, steps = at->slice->steps; step < steps; step++) {
-        for (int64_t lane = 0, i = step * CT_SLICE_LANES; lane < CT_SLICE_LANES; lane++, i++)
-            columns[i] = kind == CT_COLUMNS_NARROW ? base + narrow[i]
-                         : kind == CT_COLUMNS_WIDE ? wide[i]
-                                                   : wide[step] + (uint32_t)lane;
-    }
+CT_INLINE void ct_decode_columns(const ct_slice_cursor *at, uint32_t *columns) {
+    typedef uint16_t narrow_step __attribute__((vector_size(2 * CT_SLICE_LANES), aligned(2)));
+    typedef uint32_t wide_step __attribute__((vector_size(4 * CT_SLICE_LANES), aligned(4)));
+    const narrow_step *narrow = (const narrow_step *)at->columns;
+    const wide_step *wide = (const wide_step *)at->columns;
+    const uint32_t *firsts = (const uint32_t *)at->columns, base = at->slice->base;
+    const uint32_t steps = at->slice->steps, kind = at->slice->kind;
+    wide_step *to = (wide_step *)columns;
+    for (uint32_t step = 0; kind == CT_COLUMNS_NARROW && step < steps; step++)
+        to[step] = __builtin_convertvector(narrow[step], wide_step) + base;
+    for (uint32_t step = 0; kind == CT_COLUMNS_WIDE && step < steps; step++)
+        to[step] = wide[step];
+    for (uint32_t step = 0; kind == CT_COLUMNS_DIAGONAL && step < steps; step++)
+        to[step] = (wide_step){0, 1, 2, 3, 4, 5, 6, 7} + firsts[step];
+    for (uint32_t step = 0; kind == CT_COLUMNS_QUADS && step < steps; step++)
+        to[step] = wide[step / CT_QUAD] + step % CT_QUAD;
 }
 
 /* The same with the values, as `dtype`. Both arrays have room for CT_SLICE_ROOM items. */
@@ -116,7 +126,7 @@ static inline void ct_decode_slice(const ct_sliced *a, const ct_slice_cursor *at
  * layout does not suit: complex or huge values, more than 2^32 columns, hardly any entries. */
 ct_status ct_sliced_pack(ct_sliced *out, const ct_sparse *a, ct_error *error);
 
-/* The canonical CT_CSR matrix that was packed. */
+/* The CT_CSR matrix that was packed. Its rows may be out of order. */
 ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, ct_error *error);
 
 int64_t ct_sliced_bytes(const ct_sliced *a);

@@ -2,7 +2,15 @@
 
 #include <math.h>
 
-enum { CHUNK = 512, SAMPLED_ROWS = 256, FEWEST_ENTRIES = 64, LONGEST_SERIAL_ROW = 1 << 18 };
+enum {
+    CHUNK = 512,
+    SAMPLED_ROWS = 256,
+    FEWEST_ENTRIES = 64,
+    LONGEST_SERIAL_ROW = 1 << 18,
+    SMALLEST_PANEL_BYTES = 1 << 14,
+    SHORTEST_PANEL_PIECE = 16,
+    MOST_BAND_ROWS = 4096,
+};
 
 /* ---- Values ---- */
 
@@ -75,11 +83,11 @@ static double piece_length(const ct_sparse *a, int shift) {
 static int64_t choose_panel_width(const ct_sparse *a) {
     int size = ct_item_size(ct_accumulator_dtype(ct_product_dtype(a->values.dtype, CT_F32)));
     double whole_rows = piece_length(a, 62);
-    for (int shift = __builtin_ctzll(ct_tune[2] / size); shift <= 16 && a->shape[1] > 2LL << shift;
-         shift++) {
+    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / size);
+         shift <= 16 && a->shape[1] > 2LL << shift; shift++) {
         if (a->shape[0] * (a->shape[1] >> shift) > a->values.length) continue;
         double length = piece_length(a, shift);
-        if (length >= (double)ct_tune[3]) return 2 * length < whole_rows ? 1LL << shift : 0;
+        if (length >= SHORTEST_PANEL_PIECE) return 2 * length < whole_rows ? 1LL << shift : 0;
     }
     return 0;
 }
@@ -110,7 +118,7 @@ bool ct_sliced_survey(ct_sliced *out, const ct_sparse *a) {
 int64_t ct_band_end(const ct_sliced *layout, const ct_sparse *a, int64_t first_row) {
     int64_t entries = layout->panel_width ? ct_min(ct_max(layout->nnz / 16, 1 << 15), 1 << 21)
                                           : ct_min(ct_max(layout->nnz / 48, 1 << 13), 1 << 16);
-    int64_t last = ct_min(a->shape[0], first_row + 4 * ct_tune[4]), row = first_row;
+    int64_t last = ct_min(a->shape[0], first_row + MOST_BAND_ROWS), row = first_row;
     int64_t limit = ct_index(a->outer, first_row) + entries;
     while (row < last && ct_index(a->outer, row) < limit)
         row += ct_index(a->outer, ct_min(row + CT_SLICE_LANES, last)) - limit > INT32_MAX / 2

@@ -7,8 +7,9 @@
 CT_INLINE VEC TYPED(repeat_x)(const VAL *x, int first, int items, int breadth) {
     if (breadth % LANES == 0) return TYPED(vec_load)(x + first % breadth);
     VEC repeated = {0};
-    CT_UNROLL for (int lane = 0; lane < LANES; lane++) repeated[lane] =
-        first + lane < items ? x[(first + lane) % breadth] : 0;
+    CT_UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        repeated[lane] = first + lane < items ? x[(first + lane) % breadth] : 0;
     return repeated;
 }
 
@@ -20,7 +21,8 @@ CT_INLINE bool TYPED(add_block)(VEC *sums, const ct_entries *a, const ct_operand
         return false;
     const VAL *block = (const VAL *)a->values + (p - a->first_entry) * items;
     const VAL *x = (const VAL *)dense->x + at * breadth;
-    CT_UNROLL for (int i = 0; i < items; i += LANES) {
+    CT_UNROLL
+    for (int i = 0; i < items; i += LANES) {
         VEC values = i + LANES <= items ? TYPED(vec_load)(block + i)
                                         : TYPED(vec_load_part)(block + i, items - i);
         VEC repeated = breadth == 1 ? TYPED(vec_splat)(*x) : TYPED(repeat_x)(x, i, items, breadth);
@@ -36,7 +38,9 @@ CT_INLINE bool TYPED(block_rows)(const ct_entries a, const ct_operands dense, in
     for (int64_t line = first_line, p = a.first_entry, end; line < end_line; line++) {
         if (!ct_read_line_end(&a, line, p, &end)) return false;
         VEC even[MAX_BLOCK / LANES], odd[MAX_BLOCK / LANES];
-        CT_UNROLL for (int v = 0; v < vectors; v++) even[v] = odd[v] = (VEC){0};
+        CT_UNROLL
+        for (int v = 0; v < vectors; v++)
+            even[v] = odd[v] = (VEC){0};
         for (; vectors <= 4 && p + 2 <= end; p += 2) /* two chains hide the FMA's latency */
             if (!TYPED(add_block)(even, &a, &dense, p, height, breadth) ||
                 !TYPED(add_block)(odd, &a, &dense, p + 1, height, breadth))
@@ -44,7 +48,8 @@ CT_INLINE bool TYPED(block_rows)(const ct_entries a, const ct_operands dense, in
         for (; p < end; p++)
             if (!TYPED(add_block)(even, &a, &dense, p, height, breadth)) return false;
         VAL lanes[MAX_BLOCK];
-        CT_UNROLL for (int v = 0; v < vectors; v++)
+        CT_UNROLL
+        for (int v = 0; v < vectors; v++)
             TYPED(vec_store)(lanes + (int64_t)v * LANES, even[v] + odd[v]);
         for (int r = 0; r < height; r++) {
             VAL sum = 0;

@@ -7,7 +7,6 @@
 
 alignas(CT_CACHE_LINE) const int64_t ct_lane_ramp[] = {-1, -1, -1, -1, -1, -1, -1, -1,
                                                        -1, -1, -1, -1, -1, -1, -1, -1};
-__attribute__((visibility("default"))) int64_t ct_tune[16] = {1 << 20, 512, 16384, 32, 1024, 100};
 
 static const ct_isa *const built[] = {
 #if defined(__x86_64__)

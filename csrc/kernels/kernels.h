@@ -22,6 +22,8 @@ typedef struct {
     int64_t step;          /* 0 for the compressed formats */
     int64_t block[2];
     int64_t mean_line; /* entries in the average line of the whole matrix */
+    bool streams;      /* whether the matrix is so large that reading ahead pays */
+    bool lines_repeat; /* whether a branch predictor can learn the lengths of the lines */
     /* The entries that may be read; `values` starts with the first of them. */
     int64_t first_entry, end_entry;
     const void *values;
@@ -42,6 +44,15 @@ typedef struct {
     /* y = alpha * y + beta * x on n contiguous items. A NULL factor is 1, and a NULL x is 0. */
     void (*combine)(void *y, const void *alpha, const void *x, const void *beta, int64_t n);
 } ct_kernels;
+
+/* Asks for the `bytes` that a sequential reader now at `at` will want a little later. Hardware
+ * prefetchers stop at each page's edge, and fall behind when scattered reads of x mix in. */
+CT_INLINE void ct_read_ahead(const void *at, int64_t bytes) {
+    enum { DISTANCE = 3072 };
+    CT_UNROLL
+    for (int64_t i = 0; i < bytes; i += CT_CACHE_LINE)
+        __builtin_prefetch((const char *)((uintptr_t)at + (uintptr_t)(DISTANCE + i)));
+}
 
 /* Reads where `line` ends, given where it starts. False unless that is among the entries. */
 CT_INLINE bool ct_read_line_end(const ct_entries *a, int64_t line, int64_t start, int64_t *end) {

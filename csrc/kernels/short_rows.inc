@@ -1,49 +1,63 @@
-/* SpMV for short rows, where a loop for each row would spend its time on mispredicted branches.
- * A strip of rows goes through two passes: one multiplies all its entries with no regard to rows,
- * and one sums each row of products with masked loads, a vector of rows at a time. */
+/* SpMV for short rows, in the strips of strips.inc: one pass multiplies all the entries, and one
+ * sums each row of products with masked loads, a vector of rows at a time. */
 
-#define STRIP_ENTRIES 1024
-#define STRIP_ROWS 256
-
-CT_INLINE bool TYPED(multiply_entries)(VAL *restrict products, const ct_entries a,
-                                       const ct_operands dense, int64_t start, int64_t n,
-                                       ct_dtype index) {
-    const VAL *values = (const VAL *)a.values + (start - a.first_entry), *x = dense.x;
-    int64_t i = 0, at[LANES];
-    for (; i + LANES <= n; i += LANES) {
-        if (!TYPED(read_indices)(at, LANES, index, a.inner.data, start + i, dense.x_rows))
-            return false;
-        TYPED(vec_store)(products + i, TYPED(vec_load)(values + i) * TYPED(vec_gather)(x, at));
+CT_INLINE bool TYPED(multiply_entries)(VAL *restrict products, const ct_entries *a,
+                                       const ct_operands *dense, int64_t n, ct_dtype index) {
+    const int64_t size = CT_INDEX_SIZE(index), bound = dense->x_rows;
+    const VAL *values = a->values, *x = dense->x;
+    const char *indices = (const char *)a->inner.data + a->first_entry * size;
+    /* Running on into the next strip's entries is cheaper than stopping exactly. */
+    int64_t whole = ct_min(n + STRIP_TURN - 1, a->end_entry - a->first_entry) & -STRIP_TURN, i = 0;
+    for (; i < whole; i += STRIP_TURN) {
+        TYPED(read_turn_ahead)(indices + i * size, values + i, index);
+        CT_UNROLL
+        for (int64_t j = 0; j < STRIP_TURN; j += LANES) {
+            VEC items;
+            if (!TYPED(checked_gather)(&items, x, bound, indices + (i + j) * size, index, 1))
+                return false;
+            TYPED(vec_store)(products + i + j, TYPED(vec_load)(values + i + j) * items);
+        }
     }
-    TYPED(vec_store)(products + i, (VEC){0}); /* so that masked loads meet no undefined bytes */
-    TYPED(vec_store)(products + i + LANES, (VEC){0});
-    TYPED(vec_store)(products + i + 2 * LANES, (VEC){0});
-    for (; i < n; i++) {
-        if (!TYPED(read_indices)(at, 1, index, a.inner.data, start + i, dense.x_rows)) return false;
-        products[i] = values[i] * x[at[0]];
+    for (int64_t at; i < n; i++) {
+        if (!TYPED(read_indices)(&at, 1, index, indices, i, bound)) return false;
+        products[i] = values[i] * x[at];
     }
     return true;
 }
 
+/* Four vectors a turn, so that rows of quite different lengths take the same branches. */
+CT_INLINE VEC TYPED(sum_many)(const VAL *products, int64_t n) {
+    VEC sum = {0};
+    for (; n > 4 * LANES; n -= 4 * LANES, products += 4 * LANES)
+        sum += (TYPED(vec_load)(products) + TYPED(vec_load)(products + LANES)) +
+               (TYPED(vec_load)(products + 2 * LANES) + TYPED(vec_load)(products + 3 * LANES));
+    CT_UNROLL
+    for (int64_t i = 0; i < 4 * LANES; i += LANES)
+        sum += TYPED(vec_keep)(TYPED(vec_load)(products + i), TYPED(first_lanes)(n - i));
+    return sum;
+}
+
 /* Up to `reach` vectors are summed without a branch. */
 CT_INLINE VEC TYPED(sum_products)(const VAL *products, int64_t n, int reach) {
+    int64_t span = (int64_t)reach * LANES;
     VEC sum = {0};
-    bool has_more = n > (int64_t)reach * LANES;
-    for (; CT_UNLIKELY(n > (int64_t)reach * LANES); n -= reach * LANES, products += reach * LANES)
-        sum += reach == 1 ? TYPED(vec_load)(products)
-                          : TYPED(vec_load)(products) + TYPED(vec_load)(products + LANES);
-    VEC rest = TYPED(vec_keep)(TYPED(vec_load)(products), TYPED(first_lanes)(n));
-    if (reach == 2)
-        rest += TYPED(vec_keep)(TYPED(vec_load)(products + LANES), TYPED(first_lanes)(n - LANES));
-    return has_more ? sum + rest : rest;
+    if (CT_UNLIKELY(n > span)) return TYPED(sum_many)(products, n);
+    CT_UNROLL
+    for (int64_t i = 0; i < span; i += LANES) {
+        VEC some = TYPED(vec_keep)(TYPED(vec_load)(products + i), TYPED(first_lanes)(n - i));
+        sum = i ? sum + some : some;
+    }
+    return sum;
 }
 
 CT_INLINE void TYPED(sum_rows)(VAL *y, const VAL *products, const int32_t *starts, int64_t rows,
                                int reach) {
     for (int64_t row = 0; row < rows; row += LANES, starts += LANES) {
         VEC sums[LANES];
-        CT_UNROLL for (int i = 0; i < LANES; i++) sums[i] =
-            TYPED(sum_products)(products + starts[i], (int64_t)starts[i + 1] - starts[i], reach);
+        CT_UNROLL
+        for (int i = 0; i < LANES; i++)
+            sums[i] = TYPED(sum_products)(products + starts[i], (int64_t)starts[i + 1] - starts[i],
+                                          reach);
         if (row + LANES <= rows)
             TYPED(vec_store)(y + row, TYPED(vec_sum_each)(sums));
         else
@@ -51,66 +65,27 @@ CT_INLINE void TYPED(sum_rows)(VAL *y, const VAL *products, const int32_t *start
     }
 }
 
-/* Finds how many of the next rows fit in a strip, and where each starts in it. -1 on a bad pointer.
- * The pointers are copied and then checked, so it does not matter how often the copying reads them.
- */
-CT_INLINE int64_t TYPED(cut_strip)(int32_t *restrict starts, const ct_entries *a, int64_t line,
-                                   int64_t rows, int64_t start) {
-    ct_array outer = a->outer;
-    uint32_t too_far = (uint32_t)ct_min(STRIP_ENTRIES, a->end_entry - start) + 1, falls = 0;
-    starts[0] = 0;
-    for (int64_t i = 1; outer.dtype == CT_I32 && i <= rows; i++) {
-        uint32_t offset = ((const uint32_t *)outer.data)[line + i] - (uint32_t)start;
-        starts[i] = (int32_t)(offset < too_far ? offset : too_far);
-    }
-    for (int64_t i = 1; outer.dtype != CT_I32 && i <= rows; i++) {
-        uint64_t offset = (uint64_t)ct_index(outer, line + i) - (uint64_t)start;
-        starts[i] = (int32_t)(offset < too_far ? offset : too_far);
-    }
-    __asm__ volatile("" ::"r"(starts) : "memory");
-    int32_t fitting = 0;
-    for (int64_t i = 1; i <= rows; i++) {
-        falls |= starts[i] < starts[i - 1];
-        fitting += starts[i] < (int32_t)too_far;
-    }
-    for (int i = 1; i <= LANES; i++)
-        starts[fitting + i] = starts[fitting];
-    return falls ? -1 : fitting;
-}
-
-static bool TYPED(short_rows)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                              int64_t end_line) {
-    alignas(VEC_BYTES) VAL products[STRIP_ENTRIES + 3 * LANES];
-    int32_t starts[STRIP_ROWS + LANES + 1];
-    int64_t guess = ct_min(STRIP_ROWS, (STRIP_ENTRIES / (a->mean_line + 1) + 7) & ~7);
-    int64_t start = a->first_entry;
-    for (int64_t line = first_line, rows, end; line < end_line; line += rows, start = end) {
-        VAL *y = (VAL *)dense->y + (line - first_line);
-        rows = TYPED(cut_strip)(starts, a, line, ct_min(guess, end_line - line), start);
-        if (rows < 0) return false;
-        if (rows == 0) { /* a row longer than a strip */
-            ct_entries row = *a;
-            ct_operands into = *dense;
-            row.values = (const VAL *)a->values + (start - a->first_entry);
-            row.first_entry = start;
-            into.y = y;
-            rows = 1;
-            if (!ct_read_line_end(a, line, start, &end) ||
-                !TYPED(long_rows)(&row, &into, line, line + 1))
-                return false;
-            continue;
-        }
-        end = start + starts[rows];
-        if (!CT_WITH_INDEX(a->inner.dtype, TYPED(multiply_entries), products, *a, *dense, start,
-                           end - start))
+static CT_NOINLINE bool TYPED(short_rows)(const ct_entries *a, const ct_operands *dense,
+                                          int64_t first_line, int64_t end_line) {
+    alignas(VEC_BYTES) VAL products[STRIP_ROOM];
+    int64_t reach = (3 * (a->mean_line + 1) / 2 + LANES - 1) / LANES;
+    ct_operands into = *dense;
+    TYPED(line_strip) s;
+    for (TYPED(start_strips)(&s, a, first_line); s.line + s.lines < end_line;) {
+        if (!TYPED(next_strip)(&s, end_line)) return false;
+        into.y = (VAL *)dense->y + (s.line - first_line);
+        if (s.size > STRIP_ENTRIES) {
+            if (!TYPED(long_rows)(&s.entries, &into, s.line, s.line + 1)) return false;
+        } else if (!CT_WITH_INDEX(a->inner.dtype, TYPED(multiply_entries), products, &s.entries,
+                                  dense, s.size)) {
             return false;
-        if (4 * a->mean_line < 3 * (int64_t)LANES)
-            TYPED(sum_rows)(y, products, starts, rows, 1);
-        else
-            TYPED(sum_rows)(y, products, starts, rows, 2);
+        } else if (reach == 1) {
+            TYPED(sum_rows)(into.y, products, s.starts, s.lines, 1);
+        } else if (reach == 2) {
+            TYPED(sum_rows)(into.y, products, s.starts, s.lines, 2);
+        } else {
+            TYPED(sum_rows)(into.y, products, s.starts, s.lines, 4);
+        }
     }
     return true;
 }
-
-#undef STRIP_ENTRIES
-#undef STRIP_ROWS

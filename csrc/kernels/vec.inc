@@ -1,6 +1,8 @@
 /* The part of the vector vocabulary that the compiler's own vector types can express.
  * Needs VAL, TYPED, VEC_BYTES, and the instruction set's vec_<isa>.h. */
 
+typedef VAL TYPED(quad) __attribute__((vector_size(4 * sizeof(VAL))));
+
 CT_INLINE VEC TYPED(vec_load)(const VAL *from) {
     VEC v;
     memcpy(&v, from, sizeof v);
@@ -23,20 +25,10 @@ CT_INLINE VAL TYPED(scalar_fma)(VAL a, VAL b, VAL c) {
  * whose microcode guards against Downfall. */
 CT_INLINE VEC TYPED(vec_gather)(const VAL *x, const int64_t *at) {
     VEC v = {0};
-    CT_UNROLL for (int lane = 0; lane < LANES; lane++) v[lane] = x[at[lane]];
+    CT_UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        v[lane] = x[at[lane]];
     return v;
-}
-
-/* The same for complex numbers, each of which is loaded in one piece. */
-CT_INLINE VEC TYPED(vec_gather_pairs)(const VAL *x, const int64_t *at) {
-    enum { WORDS = sizeof(VAL) / 4 };
-    vec_f64 v = {0};
-    CT_UNROLL for (int i = 0; i < VEC_BYTES / 8; i++) {
-        double word;
-        memcpy(&word, x + 2 * at[i / WORDS] + i % WORDS, sizeof word);
-        v[i] = word;
-    }
-    return (VEC)v;
 }
 
 /* Masks clear lanes by their bits, so that a NaN or an infinity there leaves no trace. */
@@ -44,7 +36,7 @@ CT_INLINE VEC TYPED(vec_keep)(VEC v, MASK mask) {
     return (VEC)((MASK)v & mask);
 }
 
-/* The mask of the first n lanes, for n from -LANES to 2 * LANES. */
+/* The mask of the first n lanes, for n from -4 * LANES to 4 * LANES, within 128 bytes. */
 CT_INLINE MASK TYPED(first_lanes)(int64_t n) {
     MASK mask;
     memcpy(&mask, (const char *)ct_lane_ramp + CT_RAMP_EDGE - n * (int64_t)sizeof(VAL),
@@ -52,32 +44,66 @@ CT_INLINE MASK TYPED(first_lanes)(int64_t n) {
     return mask;
 }
 
+CT_INLINE VAL TYPED(quad_sum)(const TYPED(quad) * q) {
+    TYPED(quad) pairs = *q + (TYPED(quad)){(*q)[2], (*q)[3], (*q)[2], (*q)[3]};
+    return pairs[0] + pairs[1];
+}
+
 CT_INLINE VAL TYPED(vec_sum)(VEC v) {
-    typedef VAL quarter __attribute__((vector_size(16)));
     union {
         VEC whole;
-        quarter parts[VEC_BYTES / 16];
+        TYPED(quarter) parts[VEC_BYTES / 16];
     } cut = {v};
-    quarter sum = cut.parts[0];
+    TYPED(quarter) sum = cut.parts[0];
     for (int i = 1; i < VEC_BYTES / 16; i++)
         sum += cut.parts[i];
-    enum { LAST = 16 / sizeof(VAL) - 1 };
-    return LAST == 1 ? sum[0] + sum[1] : (sum[0] + sum[LAST - 1]) + (sum[1] + sum[LAST]);
+    sum += (TYPED(quarter))(quarter_f64){((quarter_f64)sum)[1], ((quarter_f64)sum)[1]};
+    return sizeof(VAL) == 8 ? sum[0] : sum[0] + sum[1];
 }
 
 /* Reads n indices from position p, each once. False if one is not below `bound`. */
 CT_INLINE bool TYPED(read_indices)(int64_t *at, int n, ct_dtype dtype, const void *indices,
                                    int64_t p, int64_t bound) {
-    CT_UNROLL for (int i = 0; i < n; i++) {
+    CT_UNROLL
+    for (int i = 0; i < n; i++) {
         at[i] = ct_index_once_as(dtype, indices, p + i);
         if (CT_UNLIKELY(!ct_in_range(at[i], bound))) return false;
     }
     return true;
 }
 
+/* Gathers a vector of real or complex numbers, 16 bytes at a time so that few indices are live. */
+CT_INLINE bool TYPED(checked_gather)(VEC *out, const VAL *x, int64_t bound, const void *indices,
+                                     ct_dtype index, int parts) {
+    int n = 16 / (int)sizeof(VAL) / parts;
+    quarter_f32 quarters[VEC_BYTES / 16];
+    CT_UNROLL
+    for (int q = 0; q < VEC_BYTES / 16; q++) {
+        int64_t at[4];
+        if (!TYPED(read_indices)(at, n, index, indices, (int64_t)q * n, bound)) return false;
+        TYPED(quarter) items = {0};
+        if (parts == 1) {
+            CT_UNROLL
+            for (int i = 0; i < n; i++)
+                items[i] = x[at[i]];
+        } else {
+            double words[2];
+            memcpy(&words[0], x + 2 * at[0], 8);
+            memcpy(&words[1], n == 1 ? x + 2 * at[0] + 1 : x + 2 * at[1], 8);
+            items = (TYPED(quarter))(quarter_f64){words[0], words[1]};
+        }
+        __asm__ volatile("" : VEC_REGISTER(items));
+        quarters[q] = (quarter_f32)items;
+    }
+    *out = (VEC)vec_join(quarters);
+    return true;
+}
+
 /* 1, -1, 1, -1, ...: multiplying complex pairs by it conjugates them. */
 CT_INLINE VEC TYPED(conjugator)(void) {
     VEC signs = {0};
-    CT_UNROLL for (int lane = 0; lane < LANES; lane++) signs[lane] = lane % 2 ? -1 : 1;
+    CT_UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        signs[lane] = lane % 2 ? -1 : 1;
     return signs;
 }

@@ -1,13 +1,16 @@
 /* The AVX2 vocabulary. Each vec_<isa>.h gives these for float (_f32) and double (_f64):
  *
  *   vec_fma(a, b, c)               a * b + c, rounded once
+ *   vec_join(quarters)             one vector from its 16-byte parts (for both types)
  *   vec_swap_pairs(v)              lanes 1, 0, 3, 2, ...
  *   vec_load_part(from, n), vec_store_part(to, v, n)   the first n lanes; touch no more memory
  *   vec_sum_each(v)                lane i is the sum of v[i], in the same order for every i
+ *   vec_gather_quads(out, x, at)   lane i of out[k] is x[at[i] + k], for k below 4
  *   vec_widen(dtype, from)         items of CT_U8, CT_I8, CT_I16, CT_F16 or CT_F32 */
 #pragma once
 
 #define VEC_BYTES 32
+#define VEC_REGISTER "+x"
 typedef float vec_f32 __attribute__((vector_size(VEC_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VEC_BYTES)));
 
@@ -16,6 +19,10 @@ CT_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
 }
 CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return _mm256_fmadd_pd(a, b, c);
+}
+
+CT_INLINE vec_f32 vec_join(const quarter_f32 *q) {
+    return _mm256_set_m128(q[1], q[0]);
 }
 
 CT_INLINE vec_f32 vec_swap_pairs_f32(vec_f32 v) {
@@ -72,6 +79,35 @@ CT_INLINE vec_f64 vec_sum_each_f64(const vec_f64 *v) {
     vec_f64 a = _mm256_unpacklo_pd(v[0], v[1]) + _mm256_unpackhi_pd(v[0], v[1]);
     vec_f64 b = _mm256_unpacklo_pd(v[2], v[3]) + _mm256_unpackhi_pd(v[2], v[3]);
     return _mm256_blend_pd(a, b, 0xc) + _mm256_permute2f128_pd(a, b, 0x21);
+}
+
+CT_INLINE vec_f32 load_halves(const void *low, const void *high) {
+    return _mm256_set_m128(_mm_loadu_ps(high), _mm_loadu_ps(low));
+}
+
+CT_INLINE void unpack_pairs(vec_f64 *out, vec_f32 a, vec_f32 b) {
+    out[0] = _mm256_unpacklo_pd((vec_f64)a, (vec_f64)b);
+    out[1] = _mm256_unpackhi_pd((vec_f64)a, (vec_f64)b);
+}
+
+CT_INLINE void vec_gather_quads_f32(vec_f32 *out, const float *x, const int64_t *at) {
+    vec_f32 v[4];
+    vec_f64 pairs[4];
+    CT_UNROLL
+    for (int i = 0; i < 4; i++)
+        v[i] = load_halves(x + at[i], x + at[i + 4]);
+    unpack_pairs(pairs, _mm256_unpacklo_ps(v[0], v[1]), _mm256_unpacklo_ps(v[2], v[3]));
+    unpack_pairs(pairs + 2, _mm256_unpackhi_ps(v[0], v[1]), _mm256_unpackhi_ps(v[2], v[3]));
+    CT_UNROLL
+    for (int k = 0; k < 4; k++)
+        out[k] = (vec_f32)pairs[k];
+}
+
+CT_INLINE void vec_gather_quads_f64(vec_f64 *out, const double *x, const int64_t *at) {
+    CT_UNROLL
+    for (int k = 0; k < 4; k += 2)
+        unpack_pairs(out + k, load_halves(x + at[0] + k, x + at[2] + k),
+                     load_halves(x + at[1] + k, x + at[3] + k));
 }
 
 CT_INLINE __m128i load_bytes(const void *from, size_t n) {

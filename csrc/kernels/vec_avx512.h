@@ -3,6 +3,7 @@
 #pragma once
 
 #define VEC_BYTES 64
+#define VEC_REGISTER "+x"
 typedef float vec_f32 __attribute__((vector_size(VEC_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VEC_BYTES)));
 
@@ -11,6 +12,11 @@ CT_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
 }
 CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return _mm512_fmadd_pd(a, b, c);
+}
+
+CT_INLINE vec_f32 vec_join(const quarter_f32 *q) {
+    __m256d low = (__m256d)_mm256_set_m128(q[1], q[0]), high = (__m256d)_mm256_set_m128(q[3], q[2]);
+    return (vec_f32)_mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
 }
 
 CT_INLINE vec_f32 vec_swap_pairs_f32(vec_f32 v) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #define VEC_BYTES 16
+#define VEC_REGISTER "+w"
 typedef float32x4_t vec_f32;
 typedef float64x2_t vec_f64;
 
@@ -10,6 +11,10 @@ CT_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
 }
 CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return vfmaq_f64(c, a, b);
+}
+
+CT_INLINE vec_f32 vec_join(const quarter_f32 *q) {
+    return q[0];
 }
 
 CT_INLINE vec_f32 vec_swap_pairs_f32(vec_f32 v) {
@@ -43,6 +48,28 @@ CT_INLINE vec_f32 vec_sum_each_f32(const vec_f32 *v) {
 
 CT_INLINE vec_f64 vec_sum_each_f64(const vec_f64 *v) {
     return vpaddq_f64(v[0], v[1]);
+}
+
+CT_INLINE void unzip(vec_f32 *even, vec_f32 *odd, vec_f32 a, vec_f32 b) {
+    *even = vuzp1q_f32(a, b);
+    *odd = vuzp2q_f32(a, b);
+}
+
+CT_INLINE void vec_gather_quads_f32(vec_f32 *out, const float *x, const int64_t *at) {
+    vec_f32 even[2], odd[2];
+    unzip(&even[0], &odd[0], vld1q_f32(x + at[0]), vld1q_f32(x + at[1]));
+    unzip(&even[1], &odd[1], vld1q_f32(x + at[2]), vld1q_f32(x + at[3]));
+    unzip(&out[0], &out[2], even[0], even[1]);
+    unzip(&out[1], &out[3], odd[0], odd[1]);
+}
+
+CT_INLINE void vec_gather_quads_f64(vec_f64 *out, const double *x, const int64_t *at) {
+    CT_UNROLL
+    for (int k = 0; k < 4; k += 2) {
+        vec_f64 a = vld1q_f64(x + at[0] + k), b = vld1q_f64(x + at[1] + k);
+        out[k] = vzip1q_f64(a, b);
+        out[k + 1] = vzip2q_f64(a, b);
+    }
 }
 
 CT_INLINE uint8x8_t load_bytes(const void *from, size_t n) {

@@ -11,7 +11,10 @@
 #define CT_RAMP_EDGE 128
 extern const int64_t ct_lane_ramp[2 * CT_RAMP_EDGE / 8];
 
-#define CT_UNROLL _Pragma("GCC unroll 16")
+typedef float quarter_f32 __attribute__((vector_size(16)));
+typedef double quarter_f64 __attribute__((vector_size(16)));
+
+#define CT_INDEX_SIZE(dtype) ((int64_t)((dtype) == CT_I32 ? 4 : (dtype) == CT_I64 ? 8 : 2))
 
 /* Calls `body(..., dtype)` with the dtype of an index array as a constant. */
 #define CT_WITH_INDEX(dtype, body, ...)                                                            \

@@ -1,46 +1,20 @@
 /* The vector kernels for one type, and the choice among them. The choice rests on the whole matrix,
- * never on the range at hand. Needs VAL, DTYPE and TYPED, which it undefines. */
+ * never on the range at hand. Needs VAL, DTYPE and TYPED, which it undefines.
+ *
+ * An instruction set that names a NARROWER_ISA leaves to it what cannot fill its vectors, and the
+ * kernels that wait on scalar loads of x. */
 #include "kernels/vec.inc"
 #include "kernels/widen.inc"
 
 #include "kernels/blocks.inc"
 #include "kernels/combine.inc"
-#include "kernels/long_rows.inc"
 #include "kernels/spmm.inc"
+#include "kernels/spmm_rows.inc"
+#include "kernels/spmm_sliced.inc"
 
-#ifdef NARROWER_ISA
-static bool TYPED(short_rows)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                              int64_t end_line) {
-    return NARROWER_ISA.kernels[DTYPE]->gather(a, dense, first_line, end_line);
-}
-#else
-#include "kernels/short_rows.inc"
-#include "kernels/sliced.inc"
-#endif
-
-static bool TYPED(gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                          int64_t end_line) {
-    ct_kernel kernel = dense->width > 1                ? TYPED(spmm)
-                       : a->block[0] * a->block[1] > 1 ? TYPED(blocks)
-                       : a->mean_line < 5 * LANES      ? TYPED(short_rows)
-                                                       : TYPED(long_rows);
-    return kernel(a, dense, first_line, end_line);
-}
-
-static bool TYPED(complex_gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                                  int64_t end_line) {
-    ct_kernel kernel = a->block[0] * a->block[1] > 1
-                           ? ct_isa_portable.kernels[DTYPE == CT_F32 ? CT_C64 : CT_C128]->gather
-                       : dense->width > 1 ? TYPED(complex_spmm)
-                                          : TYPED(complex_rows);
-    return kernel(a, dense, first_line, end_line);
-}
+#define COMPLEX_DTYPE (DTYPE == CT_F32 ? CT_C64 : CT_C128)
 
 CT_INLINE void TYPED(add_multiple)(VAL *y, VAL factor, const VAL *x, int64_t n) {
-    if (n == 1) {
-        *y = TYPED(scalar_fma)(factor, *x, *y);
-        return;
-    }
     VEC factors = TYPED(vec_splat)(factor);
     for (; n >= LANES; n -= LANES, x += LANES, y += LANES)
         TYPED(vec_store)(y, TYPED(vec_fma)(factors, TYPED(vec_load)(x), TYPED(vec_load)(y)));
@@ -51,32 +25,85 @@ CT_INLINE void TYPED(add_multiple)(VAL *y, VAL factor, const VAL *x, int64_t n) 
 #define ADD_MULTIPLE TYPED(add_multiple)
 #include "kernels/scatter.inc"
 
-CT_INLINE bool TYPED(scatter_vector)(const ct_entries *a, const ct_operands *dense,
-                                     int64_t first_line, int64_t end_line, ct_dtype index) {
-    return TYPED(scatter_as)(*a, *dense, first_line, end_line, index, 1);
+#ifdef NARROWER_ISA
+#define IS_NARROW(width) ((width) <= LANES / 2)
+#define NARROW(kernel) NARROWER_ISA.kernels[DTYPE]->kernel
+#define NARROW_COMPLEX NARROWER_ISA.kernels[COMPLEX_DTYPE]->gather
+#else
+#include "kernels/strips.inc"
+
+#include "kernels/columns.inc"
+#include "kernels/coordinates.inc"
+#include "kernels/even_rows.inc"
+#include "kernels/long_rows.inc"
+#include "kernels/short_rows.inc"
+#include "kernels/sliced.inc"
+
+#define IS_NARROW(width) ((width) == 1)
+#define NARROW(kernel) TYPED(kernel##_vector)
+#define NARROW_COMPLEX TYPED(complex_rows)
+
+static bool TYPED(gather_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                                 int64_t end_line) {
+    bool is_even = a->lines_repeat && a->outer.dtype == a->inner.dtype &&
+                   (a->mean_line >= 6 || a->inner.length < STRIP_ENTRIES);
+    ct_kernel kernel = a->mean_line >= 32 ? TYPED(long_rows)
+                       : is_even          ? TYPED(even_rows)
+                                          : TYPED(short_rows);
+    return kernel(a, dense, first_line, end_line);
+}
+
+static bool TYPED(scatter_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                                  int64_t end_line) {
+    bool is_even = a->lines_repeat && (a->mean_line < 3 || a->mean_line >= 12);
+    ct_kernel kernel = a->step   ? TYPED(coordinates)
+                       : is_even ? TYPED(whole_columns)
+                                 : TYPED(strips_of_columns);
+    return kernel(a, dense, first_line, end_line);
+}
+#endif
+
+static bool TYPED(gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                          int64_t end_line) {
+    bool is_block_spmv = dense->width == 1 && a->block[0] * a->block[1] > 1;
+    ct_kernel kernel = is_block_spmv             ? TYPED(blocks)
+                       : IS_NARROW(dense->width) ? NARROW(gather)
+                                                 : TYPED(spmm);
+    return kernel(a, dense, first_line, end_line);
+}
+
+static bool TYPED(complex_gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                                  int64_t end_line) {
+    ct_kernel kernel = a->block[0] * a->block[1] > 1
+                           ? ct_isa_portable.kernels[COMPLEX_DTYPE]->gather
+                       : IS_NARROW(2 * dense->width - 1) ? NARROW_COMPLEX
+                                                         : TYPED(complex_spmm);
+    return kernel(a, dense, first_line, end_line);
 }
 
 static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                            int64_t end_line) {
-    if (dense->width > 1)
-        return TYPED(scatter_as)(*a, *dense, first_line, end_line, a->inner.dtype, dense->width);
-    return CT_WITH_INDEX(a->inner.dtype, TYPED(scatter_vector), a, dense, first_line, end_line);
+    if (IS_NARROW(dense->width)) return NARROW(scatter)(a, dense, first_line, end_line);
+    return TYPED(scatter_as)(*a, *dense, first_line, end_line, a->inner.dtype, dense->width);
 }
 
 static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
-#ifdef NARROWER_ISA
-    if (dense->width < LANES) NARROWER_ISA.kernels[DTYPE]->sliced(a, band, dense);
-#else
-    if (dense->width == 1) TYPED(sliced_spmv)(a, band, dense);
-#endif
-    else
-        TYPED(sliced_spmm)(a, band, dense);
+    (IS_NARROW(dense->width) ? NARROW(sliced) : TYPED(sliced_spmm))(a, band, dense);
 }
 
-static const ct_kernels TYPED(kernels) = {TYPED(gather), TYPED(scatter), TYPED(sliced),
-                                          TYPED(widen), TYPED(combine)};
+static const ct_kernels TYPED(kernels) = {
+    .gather = TYPED(gather),
+    .scatter = TYPED(scatter),
+    .sliced = TYPED(sliced),
+    .widen = TYPED(widen),
+    .combine = TYPED(combine),
+};
 static const ct_kernels TYPED(complex_kernels) = {.gather = TYPED(complex_gather)};
 
+#undef COMPLEX_DTYPE
+#undef IS_NARROW
+#undef NARROW
+#undef NARROW_COMPLEX
 #undef VAL
 #undef DTYPE
 #undef TYPED

@@ -36,8 +36,10 @@ ct_status ct_plan_multiply(const ct_plan *plan, const ct_product *product, ct_er
 }
 
 ct_status ct_plan_to_sparse(ct_sparse *out, const ct_plan *plan, ct_error *error) {
-    return is_sliced(plan) ? ct_sliced_unpack(out, &plan->sliced, error)
-                           : ct_sparse_copy(out, &plan->fallback, error);
+    if (!is_sliced(plan)) return ct_sparse_copy(out, &plan->fallback, error);
+    CT_SCOPED(ct_sparse) rows = {0};
+    CT_TRY(ct_sliced_unpack(&rows, &plan->sliced, error));
+    return ct_sparse_canonical(out, &rows, CT_CSR, error);
 }
 
 ct_status ct_plan_transpose(ct_plan *out, const ct_plan *plan, ct_error *error) {
@@ -54,7 +56,7 @@ int64_t ct_plan_bytes(const ct_plan *plan) {
 
 static const char *commonest_columns(const ct_sliced *a) {
     static const char *const names[CT_COLUMNS_KINDS] = {"16-bit columns", "32-bit columns",
-                                                        "runs of columns"};
+                                                        "diagonals", "runs of columns"};
     int64_t steps[CT_COLUMNS_KINDS] = {0};
     for (int64_t i = 0; i < a->band_count; i++) {
         const ct_band *band = ct_sliced_band(a, i);

@@ -11,7 +11,8 @@
 enum {
     STRIP_ITEMS = 2048,  /* values converted, or sums finished, at a time: they stay in the cache */
     GIANT_ROW = 1 << 17, /* longer rows are summed in parts of this many entries */
-    MAX_PARTS = 16,      /* private copies of y in a scatter */
+    STREAMED_BYTES = 12 << 20,
+    MAX_PARTS = 16, /* private copies of y in a scatter */
 };
 
 typedef struct {
@@ -22,10 +23,30 @@ typedef struct {
     char *partial_sums; /* of a scatter: one y for each part that does not use the caller's */
 } product_job;
 
+/* True of few lines, whose lengths a predictor remembers, and where most lines in a sample
+ * are as long as one of the last few. */
+static bool lines_repeat(const ct_sparse *a) {
+    enum { REMEMBERED = 4096, PLACES = 4, RUN = 16, MEMORY = 4 };
+    int64_t lines = a->outer.length - 1, repeats = 0;
+    if (lines <= REMEMBERED) return true;
+    for (int64_t place = 1; place <= PLACES; place++) {
+        uint64_t lengths[MEMORY + RUN];
+        for (int64_t i = 0, line = lines / (PLACES + 1) * place; i < MEMORY + RUN; i++, line++) {
+            lengths[i] =
+                (uint64_t)ct_index(a->outer, line + 1) - (uint64_t)ct_index(a->outer, line);
+            bool seen = false;
+            for (int64_t back = 1; i >= MEMORY && back <= MEMORY; back++)
+                seen |= lengths[i] == lengths[i - back];
+            repeats += seen;
+        }
+    }
+    return repeats >= PLACES * RUN * 3 / 4;
+}
+
 static product_job job_for(const ct_sparse *a, const ct_product_io *io) {
     product_job job = {a,
                        io,
-                       {a->outer, a->inner, 0, {a->block[0], a->block[1]}, 0, 0, 0, NULL},
+                       {a->outer, a->inner, .block = {a->block[0], a->block[1]}},
                        .end_line = a->outer.length - 1};
     if (a->format == CT_COO) {
         job.entries.outer = a->coords[0];
@@ -34,6 +55,9 @@ static product_job job_for(const ct_sparse *a, const ct_product_io *io) {
         job.end_line = a->values.length; /* each entry counts as a line */
     }
     job.entries.mean_line = job.entries.inner.length / ct_max(job.end_line, 1);
+    job.entries.streams =
+        ct_array_bytes(&a->values) + ct_array_bytes(&job.entries.inner) > STREAMED_BYTES;
+    job.entries.lines_repeat = a->format != CT_COO && lines_repeat(a);
     return job;
 }
 
@@ -230,7 +254,7 @@ static ct_status reduce_task(void *context, int64_t task, int worker, ct_error *
 static int64_t scatter_parts(const product_job *job, int64_t work) {
     const ct_operands *dense = &job->io->dense;
     int64_t per_row = job->a->values.length / dense->y_rows, parts = 1;
-    while (parts < MAX_PARTS && per_row >= 4 * parts * parts && work >= 24000 * parts * parts &&
+    while (parts < MAX_PARTS && per_row >= 3 * parts * parts && work >= 24000 * parts * parts &&
            parts * dense->width <= 4 * per_row)
         parts *= 2;
     return parts;

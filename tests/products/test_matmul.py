@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+
+import ctensor as ct
 from matrices import (
     DTYPES,
     FORMATS,
@@ -13,8 +15,6 @@ from matrices import (
     with_index_dtype,
     with_row_lengths,
 )
-
-import ctensor as ct
 
 FLOATS = ["float32", "float64"]
 KINDS = [*FORMATS, "plan"]

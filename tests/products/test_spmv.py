@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
 
 import ctensor as ct
+from matrices import DTYPES, FORMATS, awkward_forms, dense_matrix, in_format, values
 
 
 def forms(dense):
