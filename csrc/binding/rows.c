@@ -5,12 +5,13 @@
 
 typedef struct {
     int64_t column;
-    PyObject *value; /* owned; NULL for an id, which counts 1 */
+    PyObject *object; /* the value, owned; NULL where `real` holds it exactly */
+    double real;
 } entry;
 
-/* The rows read so far. Values wait as objects, since the last of them may decide the dtype. */
+/* The rows read so far. Values wait, since the last of them may decide the dtype. */
 typedef struct {
-    int64_t n_cols, n_rows, nnz;
+    int64_t n_cols, n_rows, nnz, n_objects;
     ct_array entries;  /* bytes that hold `nnz` entries */
     ct_array row_ends; /* CT_I64 */
     ct_py_inference seen;
@@ -18,8 +19,8 @@ typedef struct {
 
 static void row_reader_release(row_reader *reader) {
     const entry *entries = reader->entries.data;
-    for (int64_t i = 0; i < reader->nnz; i++)
-        Py_XDECREF(entries[i].value);
+    for (int64_t i = 0; reader->n_objects && i < reader->nnz; i++)
+        Py_XDECREF(entries[i].object);
     ct_array_release(&reader->entries);
     ct_array_release(&reader->row_ends);
 }
@@ -54,18 +55,47 @@ static int read_column(const row_reader *reader, PyObject *key, int64_t *column)
     return PyErr_Occurred() ? -1 : refuse_column(reader, key, *column);
 }
 
-/* Takes over the references to `key` and to `value`, which may be NULL. */
-CT_INLINE int add_entry(row_reader *reader, PyObject *key, PyObject *value) {
-    CT_REF(PyObject) held_key = key;
-    CT_REF(PyObject) held_value = value;
+CT_INLINE int append(row_reader *reader, entry next) {
+    if (reserve(&reader->entries, (reader->nnz + 1) * (int64_t)sizeof(entry)) < 0) return -1;
+    ((entry *)reader->entries.data)[reader->nnz++] = next;
+    reader->n_objects += next.object != NULL;
+    Py_XINCREF(next.object);
+    return reader->nnz % 65536 == 0 ? PyErr_CheckSignals() : 0;
+}
+
+/* Reading these may run Python code, which may drop them from their row. */
+static int add_any_entry(row_reader *reader, PyObject *key, PyObject *value) {
+    CT_REF(PyObject) held_key = Py_NewRef(key);
+    CT_REF(PyObject) held_value = Py_XNewRef(value);
     int64_t column;
     if (read_column(reader, held_key, &column) < 0) return -1;
     if (value && !ct_py_infer(&reader->seen, held_value))
         return ct_py_wrong_type(place_of(reader->n_rows, column).text, "a number", value);
-    if (reserve(&reader->entries, (reader->nnz + 1) * (int64_t)sizeof(entry)) < 0) return -1;
-    ((entry *)reader->entries.data)[reader->nnz++] = (entry){column, value};
-    held_value = NULL;
-    return reader->nnz % 65536 == 0 ? PyErr_CheckSignals() : 0;
+    return append(reader, (entry){column, value, 1});
+}
+
+/* Reads a plain float, or a plain int that a double holds. False for anything else. */
+CT_INLINE bool read_real(ct_py_inference *seen, PyObject *value, double *real) {
+    if (PyFloat_CheckExact(value)) {
+        seen->of_python |= 1U << CT_F32;
+        *real = PyFloat_AsDouble(value);
+        return true;
+    }
+    if (!PyLong_CheckExact(value)) return false;
+    int overflow;
+    seen->of_python |= 1U << CT_I64;
+    *real = (double)PyLong_AsLongLongAndOverflow(value, &overflow);
+    return !overflow && fabs(*real) < 0x1p53;
+}
+
+/* `value` is NULL for an id, which counts 1. Both are borrowed. */
+CT_INLINE int add_entry(row_reader *reader, PyObject *key, PyObject *value) {
+    int overflow;
+    entry next = {PyLong_CheckExact(key) ? PyLong_AsLongLongAndOverflow(key, &overflow) : -1, NULL,
+                  1};
+    bool is_plain = ct_in_range(next.column, reader->n_cols) &&
+                    (!value || read_real(&reader->seen, value, &next.real));
+    return is_plain ? append(reader, next) : add_any_entry(reader, key, value);
 }
 
 /* A list of pairs, not a dict, since a pandas Series may repeat a label. */
@@ -75,8 +105,8 @@ static int add_mapping(row_reader *reader, PyObject *row) {
     for (Py_ssize_t i = 0; i < PyList_Size(items); i++) {
         CT_REF(PyObject) pair = PySequence_GetItem(items, i);
         CT_REF(PyObject) key = pair ? PySequence_GetItem(pair, 0) : NULL;
-        PyObject *value = key ? PySequence_GetItem(pair, 1) : NULL;
-        if (!value || add_entry(reader, Py_NewRef(key), value) < 0) return -1;
+        CT_REF(PyObject) value = key ? PySequence_GetItem(pair, 1) : NULL;
+        if (!value || add_entry(reader, key, value) < 0) return -1;
     }
     return 0;
 }
@@ -100,8 +130,11 @@ static int add_ids(row_reader *reader, PyObject *row) {
         return ct_py_wrong_type(place_of(reader->n_rows, -1).text,
                                 "a {column: value} mapping or a list of column ids", ids);
     CT_REF(PyObject) iterator = PyObject_GetIter(ids);
-    for (PyObject *id; iterator && (id = PyIter_Next(iterator));)
+    while (iterator) {
+        CT_REF(PyObject) id = PyIter_Next(iterator);
+        if (!id) break;
         if (add_entry(reader, id, NULL) < 0) return -1;
+    }
     return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -110,7 +143,7 @@ static int add_row(row_reader *reader, PyObject *row) {
     if (PyDict_Check(row)) {
         PyObject *key, *value;
         for (Py_ssize_t at = 0; PyDict_Next(row, &at, &key, &value);)
-            if (add_entry(reader, Py_NewRef(key), Py_NewRef(value)) < 0) return -1;
+            if (add_entry(reader, key, value) < 0) return -1;
         return 0;
     }
 #endif
@@ -134,31 +167,42 @@ static int read_rows(row_reader *reader, PyObject *rows) {
     return PyErr_Occurred() ? -1 : 0;
 }
 
-static int fill(ct_sparse *out, const row_reader *reader) {
+static int refuse_value(const row_reader *reader, ct_py_fit fit, int64_t row, const entry *e,
+                        ct_dtype dtype) {
+    bool all_whole = reader->seen.of_python < 1U << CT_F32;
+    CT_REF(PyObject) value = e->object   ? Py_NewRef(e->object)
+                             : all_whole ? PyLong_FromDouble(e->real)
+                                         : PyFloat_FromDouble(e->real);
+    return value ? ct_py_raise_misfit(fit, place_of(row, e->column).text, value, dtype) : -1;
+}
+
+CT_INLINE int fill_as(ct_dtype dtype, ct_dtype width, ct_sparse *out, const row_reader *reader) {
     const entry *entries = reader->entries.data;
     const int64_t *row_ends = reader->row_ends.data;
-    ct_dtype dtype = out->values.dtype;
-    ct_array inner = out->inner;
-    int64_t size = ct_item_size(dtype), one[CT_MAX_ITEM_SIZE / 8];
-    ct_cast(dtype, one, CT_U8, &(uint8_t){1}, 1, 1);
-
-    bool canonical = true;
+    int64_t size = ct_item_size(dtype);
     char *values = out->values.data;
+    void *inner = out->inner.data;
+    bool canonical = true;
     for (int64_t row = 0, p = 0; row < reader->n_rows; row++) {
-        for (int64_t previous = -1; p < row_ends[row]; previous = entries[p++].column) {
-            entry e = entries[p];
-            ct_set_index(inner, p, e.column);
-            canonical &= e.column > previous;
-            ct_py_fit fit =
-                e.value ? ct_py_store_number(dtype, values + p * size, e.value) : CT_FITS;
-            if (fit != CT_FITS)
-                return ct_py_raise_misfit(fit, place_of(row, e.column).text, e.value, dtype);
-            if (!e.value) ct_move_item(values, p, one, 0, size);
+        for (int64_t previous = -1, stop = row_ends[row]; p < stop; p++) {
+            const entry *e = &entries[p];
+            ct_set_index_as(width, inner, p, e->column);
+            canonical &= e->column > previous;
+            previous = e->column;
+            ct_py_fit fit = e->object ? ct_py_store_number(dtype, values + p * size, e->object)
+                                      : ct_py_store_real(dtype, values + p * size, e->real);
+            if (CT_UNLIKELY(fit != CT_FITS)) return refuse_value(reader, fit, row, e, dtype);
         }
         ct_set_index(out->outer, row + 1, p);
     }
     out->canonical = canonical;
     return 0;
+}
+
+static int fill(ct_sparse *out, const row_reader *reader) {
+    ct_dtype dtype = out->values.dtype, width = out->inner.dtype;
+    if (dtype == CT_F32 && width == CT_I32) return fill_as(CT_F32, CT_I32, out, reader);
+    return fill_as(dtype, width, out, reader);
 }
 
 static PyObject *from_rows(PyObject *module, PyObject *args, PyObject *kwargs) {

@@ -3,6 +3,9 @@
 
 #include "binding/binding.h"
 
+#include <float.h>
+#include <math.h>
+
 /* ---- Single numbers (values_numbers.c) ---- */
 
 /* The dtypes of the numbers seen so far, as bit sets. Zeroed, it has seen none. */
@@ -27,6 +30,22 @@ typedef enum {
 
 /* Writes `object` at `to` if it fits `dtype`. Floats are rounded, but never to infinity. */
 ct_py_fit ct_py_store_number(ct_dtype dtype, void *to, PyObject *object);
+
+/* The same for a C double. */
+ct_py_fit ct_py_store_any_real(ct_dtype dtype, void *to, double value);
+
+/* The usual dtypes go without the general route's casts. */
+CT_INLINE ct_py_fit ct_py_store_real(ct_dtype dtype, void *to, double value) {
+    if (dtype == CT_F32 && fabs(value) <= FLT_MAX)
+        *(float *)to = (float)value;
+    else if (dtype == CT_F64)
+        *(double *)to = value;
+    else if (dtype == CT_I64 && fabs(value) < 0x1p63 && value == (double)(int64_t)value)
+        *(int64_t *)to = (int64_t)value;
+    else
+        return ct_py_store_any_real(dtype, to, value);
+    return CT_FITS;
+}
 
 /* Whether each of `items` fits `dtype`. If one does not, `*position` is the first such. */
 ct_py_fit ct_py_check_fit(ct_dtype dtype, const ct_array *items, int64_t *position);

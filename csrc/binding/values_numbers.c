@@ -1,8 +1,6 @@
 /* The rules for single numbers: which dtype they suggest, and which dtypes they fit. */
 #include "binding/values.h"
 
-#include <math.h>
-
 /* Any number, exactly, as CT_I64, CT_U64 or CT_C128. */
 typedef union {
     int64_t integer;
@@ -152,31 +150,25 @@ static ct_py_fit store_numpy_scalar(ct_dtype dtype, void *to, PyObject *scalar) 
     return store_wide(dtype, to, wide_dtype(own), &number);
 }
 
-static bool store_real_quickly(ct_dtype dtype, void *to, double value) {
-    if (dtype == CT_F64)
-        *(double *)to = value;
-    else if (dtype == CT_F32 && !overflows(CT_F32, value))
-        *(float *)to = (float)value;
-    else
-        return false;
-    return true;
+ct_py_fit ct_py_store_any_real(ct_dtype dtype, void *to, double value) {
+    return store_wide(dtype, to, CT_C128, &(wide_number){.parts = {value, 0}});
 }
 
-/* The usual pairs of type and dtype, without the general route's casts. */
-static bool store_quickly(ct_dtype dtype, void *to, PyObject *object) {
-    if (PyFloat_CheckExact(object)) return store_real_quickly(dtype, to, PyFloat_AsDouble(object));
-    if (!PyLong_CheckExact(object)) return false;
+/* A plain int in the usual dtypes, without the general route's casts. */
+static bool store_int_quickly(ct_dtype dtype, void *to, PyObject *object) {
     int overflow = 0;
     int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
     if (overflow) return false;
-    if (dtype != CT_I64 && (dtype != CT_I32 || value != (int32_t)value))
-        return store_real_quickly(dtype, to, (double)value);
+    if (dtype == CT_F32 || dtype == CT_F64)
+        return ct_py_store_real(dtype, to, (double)value) == CT_FITS;
+    if (dtype != CT_I64 && (dtype != CT_I32 || value != (int32_t)value)) return false;
     ct_set_index_as(dtype, to, 0, value);
     return true;
 }
 
 ct_py_fit ct_py_store_number(ct_dtype dtype, void *to, PyObject *object) {
-    if (store_quickly(dtype, to, object)) return CT_FITS;
+    if (PyFloat_CheckExact(object)) return ct_py_store_real(dtype, to, PyFloat_AsDouble(object));
+    if (PyLong_CheckExact(object) && store_int_quickly(dtype, to, object)) return CT_FITS;
     if (PyArray_IsScalar(object, Generic)) return store_numpy_scalar(dtype, to, object);
     ct_dtype own = dtype_of_python_value(object);
     if (own == CT_DTYPE_COUNT) return CT_NOT_A_NUMBER;

@@ -60,6 +60,11 @@ def test_dtypes(rows, dtype, expected):
     assert matrix.values[:1].tolist() == [1] * min(1, len(rows))
 
 
+def test_integers_that_a_double_cannot_hold_stay_exact():
+    numbers = [2**53 + 1, -(2**53) - 1, 2**63 - 1, 2**53 - 1]
+    assert ct.from_rows([dict(enumerate(numbers))], 4).values.tolist() == numbers
+
+
 def test_columns_past_int32():
     assert ct.from_rows([[2**31 + 5]], 2**40).indices["inner_indices"].tolist() == [2**31 + 5]
     assert ct.from_rows([[5]], 6).indices["inner_indices"].dtype == np.int32
