@@ -9,6 +9,7 @@ import argparse
 import operator
 import re
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -74,7 +75,7 @@ def operations(a, b, options):
     ours = adopt(a, options), adopt(b, options)
     for name, (mine, theirs) in ({k: (f, f) for k, f in same.items()} | different).items():
         if re.search(options.operations, name):
-            yield name, lambda f=mine: f(*ours), lambda f=theirs: f(a, b)
+            yield name, partial(mine, *ours), partial(theirs, a, b)
 
 
 def check(name, actual, expected):
@@ -111,7 +112,7 @@ def small(options):
         a, b = documents[:count], documents[32 : 32 + count]
         print(f"{count} rows: {a.nnz} entries")
         for name, mine, theirs in operations(a, b, options):
-            ours, peer = compare(name, mine, theirs, rounds=4, batch_seconds=0.002)
+            ours, peer = compare(name, mine, theirs, rounds=20, batch_seconds=0.001)
             table[name] += [ours * 1e6, peer / ours]
     header = [
         "operation",

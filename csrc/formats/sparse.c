@@ -1,6 +1,7 @@
 #include "formats/sparse.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 
 #include "base/machine.h"
 
@@ -71,8 +72,13 @@ static int coord_count(const ct_sparse *a) {
     return a->format == CT_COO ? a->ndim : 0;
 }
 
+/* Most of the struct is room for coordinates, which small calls cannot afford to copy. */
+static size_t bytes_in_use(const ct_sparse *a) {
+    return offsetof(ct_sparse, coords) + (size_t)coord_count(a) * sizeof(ct_array);
+}
+
 void ct_sparse_share(ct_sparse *out, const ct_sparse *a) {
-    *out = *a;
+    memcpy(out, a, bytes_in_use(a));
     ct_array_share(&a->values);
     ct_array_share(&a->outer);
     ct_array_share(&a->inner);
@@ -87,8 +93,8 @@ void ct_sparse_with_values(ct_sparse *out, const ct_sparse *a, ct_array *values)
 }
 
 void ct_sparse_move(ct_sparse *out, ct_sparse *a) {
-    *out = *a;
-    *a = (ct_sparse){0};
+    memcpy(out, a, bytes_in_use(a));
+    memset(a, 0, bytes_in_use(a));
 }
 
 void ct_sparse_release(ct_sparse *a) {

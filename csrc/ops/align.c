@@ -1,5 +1,9 @@
 #include "ops/align.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "base/interrupt.h"
 #include "formats/validate.h"
 #include "ops/filter.h"
@@ -62,8 +66,45 @@ CT_INLINE void emit(merge_kind kind, merger *m, int64_t index, bool in_x, bool i
     y->p += in_y;
 }
 
+#ifdef __SSE2__
+/* A bit for each of four int32 indices that is among four others. */
+CT_INLINE unsigned found_among(__m128i these, __m128i those) {
+    __m128i near = _mm_or_si128(_mm_cmpeq_epi32(these, those),
+                                _mm_cmpeq_epi32(these, _mm_shuffle_epi32(those, 0x39)));
+    __m128i far = _mm_or_si128(_mm_cmpeq_epi32(these, _mm_shuffle_epi32(those, 0x4e)),
+                               _mm_cmpeq_epi32(these, _mm_shuffle_epi32(those, 0x93)));
+    return (unsigned)_mm_movemask_ps(_mm_castsi128_ps(_mm_or_si128(near, far)));
+}
+
+/* Each step of a merge waits for the one before, so take four entries a step while there are so
+ * many. A step writes no more than it moves past, whatever borrowed indices hold. */
+CT_INLINE void intersect_by_fours(merger *m) {
+    operand *x = &m->x, *y = &m->y;
+    const int32_t *xs = x->inner.data, *ys = y->inner.data;
+    while (x->p + 4 <= x->stop && y->p + 4 <= y->stop) {
+        __m128i i = _mm_loadu_si128((const void *)(xs + x->p));
+        __m128i j = _mm_loadu_si128((const void *)(ys + y->p));
+        for (unsigned in_x = found_among(i, j), in_y = found_among(j, i); in_x && in_y;
+             in_x &= in_x - 1, in_y &= in_y - 1) {
+            int64_t p = x->p + __builtin_ctz(in_x), q = y->p + __builtin_ctz(in_y);
+            ct_move_item(x->new_values, m->at, x->values, p, x->size);
+            ct_move_item(y->new_values, m->at, y->values, q, y->size);
+            ct_set_index(m->new_inner, m->at++, xs[p]);
+        }
+        int64_t x_last = ct_index_once(x->inner, x->p + 3),
+                y_last = ct_index_once(y->inner, y->p + 3);
+        x->p += (int64_t)(x_last <= y_last) * 4;
+        y->p += (int64_t)(y_last <= x_last) * 4;
+    }
+}
+#endif
+
 CT_INLINE void merge_line(merge_kind kind, merger *m) {
     operand *x = &m->x, *y = &m->y;
+#ifdef __SSE2__
+    if (kind == INTERSECTION && x->inner.dtype == CT_I32 && y->inner.dtype == CT_I32)
+        intersect_by_fours(m);
+#endif
     while (x->p < x->stop && y->p < y->stop) {
         int64_t i = ct_index_once(x->inner, x->p), j = ct_index_once(y->inner, y->p);
         if (i == j) {

@@ -75,6 +75,14 @@ def test_unary_operators(rng, dtype):
         assert abs(tensor).format == tensor.format
 
 
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8", "c16"])
+def test_long_rows_that_overlap_little_or_much(rng, dtype):
+    densities = rng.choice([0, 0.02, 0.3, 0.9, 1], (2, 60, 1))
+    x, y = (dense_matrix(rng, (60, 150), dtype, density) for density in densities)
+    for function in (op.add, op.sub, op.mul):
+        assert_is(function(ct.sparse(x), ct.sparse(y)), function(x, y), rtol=1e-15)
+
+
 @pytest.mark.parametrize("shape", [(6, 8), (0, 3), (9,), (3, 4, 2)])
 def test_every_pair_of_forms(rng, shape):
     x, y = (dense_matrix(rng, shape, density=0.5) for _ in "xy")

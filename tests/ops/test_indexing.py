@@ -53,6 +53,13 @@ def test_every_dtype(rng, dtype):
         np.testing.assert_array_equal(tensor.diagonal(), dense.diagonal(), strict=True)
 
 
+def test_column_ranges_of_long_rows(rng):
+    dense = dense_matrix(rng, (12, 300), "float32", rng.choice([0, 0.5, 1], (12, 1)))
+    for tensor in forms(rng, dense):
+        for start, stop in [(0, 1), (0, 299), (1, 300), (70, 70), (70, 200), (299, 300)]:
+            assert_indexes_like_numpy(tensor, dense, np.s_[:, start:stop])
+
+
 def test_kinds_of_result():
     matrix = ct.sparse(np.arange(12.0).reshape(3, 4))
     assert (matrix[1].format, matrix[1].shape, matrix[:, 1].shape) == ("coo", (4,), (3,))
