@@ -1,0 +1,102 @@
+"""Format conversions against scipy over a corpus: their speed, and the memory they need.
+
+python benchmarks/conversions.py CORPUS --threads 2
+"""
+
+import argparse
+import re
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+import ctensor as ct
+import harness
+
+BLOCK = (2, 2)
+MOST_DENSE_ELEMENTS = 2**25
+LEAST_MEASURABLE_BYTES = 2**22  # resident memory moves in steps too coarse for smaller results
+
+# scipy at its best: it shares what it can, and is told which inputs are sorted.
+PEERS = {
+    "csr": lambda matrix: matrix.tocsr() if sp.issparse(matrix) else sp.csr_array(matrix),
+    "csc": lambda matrix: matrix.tocsc(),
+    "coo": lambda matrix: matrix.tocoo(copy=False),
+    "block_sparse": lambda matrix: matrix.tobsr(BLOCK, copy=False),
+    "dense": lambda matrix: matrix.toarray(),
+}
+
+
+def convert(source, target):
+    if target == "dense":
+        return source.toarray()
+    return ct.sparse(source).asformat(target, BLOCK if target == "block_sparse" else None)
+
+
+def cases(csr):
+    """Each source's name, its scipy form, and the formats to convert it to."""
+    csr = csr[: csr.shape[0] // BLOCK[0] * BLOCK[0], : csr.shape[1] // BLOCK[1] * BLOCK[1]]
+    csr.sum_duplicates()
+    coo, order = csr.tocoo(), np.random.default_rng(0).permutation(csr.nnz)
+    shuffled = sp.coo_array((coo.data[order], (coo.row[order], coo.col[order])), csr.shape)
+    blocks = csr.tobsr(BLOCK)
+    blocks.sum_duplicates()
+    yield "csr", csr, ["csc", "coo", "block_sparse"]
+    yield "csc", csr.tocsc(), ["csr", "coo"]
+    yield "coo", coo, ["csr", "csc"]
+    yield "shuffled coo", shuffled, ["csr"]
+    yield "block_sparse", blocks, ["csr"]
+    if csr.shape[0] * csr.shape[1] <= MOST_DENSE_ELEMENTS:
+        yield "csr", csr, ["dense"]
+        yield "dense", csr.toarray(), ["csr"]
+
+
+def adopt(source, options):
+    if not sp.issparse(source):
+        return source
+    return ct.sparse(source, copy=not options.borrowed)
+
+
+def measure(source, target, options):
+    """The speed over scipy's, and the scratch as a share of the result, if that is measurable."""
+    ours, peer = partial(convert, adopt(source, options), target), partial(PEERS[target], source)
+    ct.testing.assert_equal(ours(), peer())
+    best = harness.race({"ctensor": ours, "scipy": peer}, rounds=options.rounds)
+    size = ours().nbytes
+    peak = harness.peak_extra_bytes(ours) if size >= LEAST_MEASURABLE_BYTES else 0
+    return best["scipy"] / best["ctensor"], max(0.0, peak / size - 1)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("corpus", help="folder of .npz matrices")
+    parser.add_argument("--threads", type=int, default=ct.get_num_threads())
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--matrices", help="pattern that matrix names must match")
+    parser.add_argument("--conversions", default="", help="pattern that conversions must match")
+    parser.add_argument("--borrowed", action="store_true", help="share scipy's index arrays")
+    options = parser.parse_args()
+    ct.set_num_threads(options.threads)
+    print(f"{harness.machine()}; {options.threads} threads\n")
+
+    speedups, scratch = defaultdict(dict), defaultdict(dict)
+    for matrix, csr in harness.corpus(options.corpus, options.matrices):
+        for form, source, targets in cases(harness.with_precision(csr, options.dtype)):
+            for target in targets:
+                if re.search(options.conversions, name := f"{form} to {target}"):
+                    speedups[name][matrix], scratch[name][matrix] = measure(source, target, options)
+    rows = [
+        [
+            *(name, harness.geometric_mean(by.values())),
+            *(min(by.values()), min(by, key=by.get), max(scratch[name].values())),
+        ]
+        for name, by in speedups.items()
+    ]
+    rows.append(["geometric mean", harness.geometric_mean(row[1] for row in rows), "", "", ""])
+    harness.print_table(["conversion", "x scipy", "lowest", "on", "most scratch / result"], rows)
+
+
+if __name__ == "__main__":
+    main()
