@@ -72,6 +72,31 @@ int ct_usable_cpus(void) {
     return (int)apply_cgroups(ct_max(cpus, 1), cpu_limit);
 }
 
+#ifdef CPU_COUNT
+int ct_current_cpu(void) {
+    return sched_getcpu();
+}
+
+bool ct_keep_off_cpu(int cpu) {
+    if (cpu < 0 || cpu != ct_current_cpu()) return true;
+    cpu_set_t allowed, others;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return false;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    return sched_setaffinity(0, sizeof others, &others) == 0 &&
+           sched_setaffinity(0, sizeof allowed, &allowed) == 0;
+}
+#else
+int ct_current_cpu(void) {
+    return -1;
+}
+
+bool ct_keep_off_cpu(int cpu) {
+    (void)cpu;
+    return true;
+}
+#endif
+
 bool ct_fits_in_memory(int64_t bytes) {
     static _Atomic int64_t known_total;
     if (bytes < (64 << 20)) return true;

@@ -3,26 +3,14 @@
 
 #include <fenv.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/compiler.h"
 #include "base/interrupt.h"
 #include "base/machine.h"
 #include "base/sizes.h"
-
-enum {
-    WORK_PER_THREAD = 12 * 1000,
-    MIN_TASK_WORK = 6 * 1000,
-    MAX_TASK_WORK = 4 * 1000 * 1000,
-    TASKS_PER_THREAD = 8,
-    /* Long enough to bridge the Python between two calls, short enough not to starve other
-     * libraries' pools. */
-    SPIN_NS = 100 * 1000,
-};
 
 /* The gate packs a loop's serial number, whether it still admits workers, and how many are in. */
 #define GATE_OPEN (1ULL << 16)
@@ -40,53 +28,26 @@ typedef struct {
     ct_task_fn run;
     void *context;
     int threads;
-    fenv_t float_mode;
     _Atomic int64_t failed_task; /* INT64_MAX until one fails; -1 after an interrupt */
+    fenv_t float_mode;
     ct_status status;
     ct_error *error;
 } loop;
 
 static struct {
     alignas(CT_CACHE_LINE) _Atomic uint64_t gate;
-    loop loop;
+    atomic_int caller_cpu;
+    alignas(CT_CACHE_LINE) loop loop;
     task_run runs[CT_MAX_THREADS];
     alignas(CT_CACHE_LINE) atomic_bool busy; /* whoever sets it owns `loop` and `workers` */
     int workers;
     atomic_int sleepers;
     pthread_mutex_t mutex;
-    pthread_cond_t wake;
-} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
-
-static atomic_int thread_limit;
-
-static int threads_from(const char *variable) {
-    const char *text = getenv(variable);
-    return text ? (int)ct_min(ct_max(strtol(text, NULL, 10), 0), CT_MAX_THREADS) : 0;
-}
-
-int ct_get_num_threads(void) {
-    int threads = atomic_load_explicit(&thread_limit, memory_order_relaxed);
-    if (threads) return threads;
-    threads = threads_from("CTENSOR_NUM_THREADS");
-    if (!threads) threads = threads_from("OMP_NUM_THREADS");
-    if (!threads) threads = (int)ct_min(ct_usable_cpus(), CT_MAX_THREADS);
-    ct_set_num_threads(threads);
-    return threads;
-}
-
-void ct_set_num_threads(int threads) {
-    atomic_store(&thread_limit, threads);
-}
-
-int ct_threads_for(int64_t work) {
-    return (int)ct_max(1, ct_min(ct_get_num_threads(), work / WORK_PER_THREAD));
-}
-
-int64_t ct_tasks_for(int64_t work, int threads) {
-    int64_t balanced = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
-    int64_t tasks = ct_max(ct_min(balanced, work / MIN_TASK_WORK), work / MAX_TASK_WORK);
-    return ct_min(ct_max(tasks, 1), INT32_MAX);
-}
+    pthread_cond_t wake, all_left;
+    alignas(CT_CACHE_LINE) atomic_bool caller_sleeps;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER,
+          .wake = PTHREAD_COND_INITIALIZER,
+          .all_left = PTHREAD_COND_INITIALIZER};
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -94,6 +55,13 @@ static void relax(void) {
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
+}
+
+/* Taking the mutex first keeps a thread that is about to wait from missing the signal. */
+static void signal_all(pthread_cond_t *condition) {
+    pthread_mutex_lock(&pool.mutex);
+    pthread_mutex_unlock(&pool.mutex);
+    pthread_cond_broadcast(condition);
 }
 
 /* The next task of a run, or -1. */
@@ -118,28 +86,36 @@ static void record_failure(int64_t task, ct_status status, const ct_error *error
     pthread_mutex_unlock(&pool.mutex);
 }
 
-static void run_tasks(int worker) {
+/* How many tasks a thread ran, and when it finished the last. */
+typedef struct {
+    int64_t tasks, finished;
+} share;
+
+static share run_tasks(int worker) {
     const loop *job = &pool.loop;
+    share done = {0, 0};
     ct_error error;
     for (int turn = 0; turn < job->threads; turn++) {
         task_run *run = &pool.runs[(worker + turn) % job->threads];
         for (int64_t task; (task = claim(run, turn == 0)) >= 0;) {
             if (task > job->failed_task) continue;
             ct_status status = job->run(job->context, task, worker, &error);
+            done = (share){done.tasks + 1, ct_nanoseconds()};
             if (status == CT_OK && worker == 0) status = ct_poll_interrupt(&error);
             if (status != CT_OK)
                 record_failure(status == CT_INTERRUPTED ? -1 : task, status, &error);
         }
     }
+    return done;
 }
 
 /* Returns the gate once it shows a loop other than number `seen`. */
 static uint64_t await_loop(uint64_t seen, bool spin) {
     uint64_t gate;
-    for (int64_t deadline = ct_nanoseconds() + SPIN_NS; spin && ct_nanoseconds() < deadline;) {
+    for (int64_t deadline = ct_nanoseconds() + CT_SPIN_NS; spin && ct_nanoseconds() < deadline;
+         relax()) {
         gate = atomic_load(&pool.gate);
         if (GATE_SERIAL(gate) != seen) return gate;
-        relax();
     }
     pthread_mutex_lock(&pool.mutex);
     pool.sleepers++;
@@ -155,16 +131,20 @@ static void *serve(void *number) {
     bool wanted = false;
     for (uint64_t seen = 0;;) {
         uint64_t gate = await_loop(seen, wanted);
+        __builtin_prefetch(&pool.loop); /* each of these is a trip to the caller's core */
+        __builtin_prefetch(&pool.runs[worker], 1);
+        bool has_own_cpu = ct_keep_off_cpu(pool.caller_cpu);
         while ((gate & GATE_OPEN) && !atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1))
             relax();
         seen = GATE_SERIAL(gate);
-        wanted = worker < ct_get_num_threads();
+        wanted = has_own_cpu && worker < ct_get_num_threads();
         if (!(gate & GATE_OPEN)) continue;
         if (worker < pool.loop.threads) {
             fesetenv(&pool.loop.float_mode);
             run_tasks(worker);
         }
         atomic_fetch_sub(&pool.gate, 1);
+        if (pool.caller_sleeps) signal_all(&pool.all_left);
     }
     return NULL;
 }
@@ -175,8 +155,10 @@ static void forget_workers(void) {
     pool.busy = false;
     pool.workers = 0;
     pool.sleepers = 0;
+    pool.caller_sleeps = false;
     pthread_mutex_init(&pool.mutex, NULL);
     pthread_cond_init(&pool.wake, NULL);
+    pthread_cond_init(&pool.all_left, NULL);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -204,23 +186,23 @@ static void open_loop(int64_t count) {
         uint64_t end = (uint64_t)ct_split_point(count, threads, thread + 1);
         atomic_store_explicit(&pool.runs[thread].bounds, first << 32 | end, memory_order_relaxed);
     }
+    atomic_store_explicit(&pool.caller_cpu, ct_current_cpu(), memory_order_relaxed);
     atomic_fetch_add(&pool.gate, GATE_NEXT_LOOP | GATE_OPEN);
-    if (pool.sleepers) {
-        pthread_mutex_lock(&pool.mutex);
-        pthread_mutex_unlock(&pool.mutex);
-        pthread_cond_broadcast(&pool.wake);
-    }
+    if (pool.sleepers) signal_all(&pool.wake);
 }
 
-/* Waits for the workers that came in, never for those still on their way. */
-static void close_loop(void) {
-    atomic_fetch_and(&pool.gate, ~GATE_OPEN);
-    for (int64_t patience = ct_nanoseconds() + SPIN_NS; atomic_load(&pool.gate) & GATE_INSIDE;) {
-        if (ct_nanoseconds() < patience)
-            relax();
-        else
-            sched_yield();
-    }
+/* Waits for the workers that came in, never for those still on their way. One that takes longer
+ * than `patience` has probably lost its core, and sleeping lets the system move it to this one. */
+static void close_loop(int64_t patience) {
+    if (!(atomic_fetch_and(&pool.gate, ~GATE_OPEN) & GATE_INSIDE)) return;
+    for (int64_t deadline = ct_nanoseconds() + patience; ct_nanoseconds() < deadline; relax())
+        if (!(atomic_load(&pool.gate) & GATE_INSIDE)) return;
+    pthread_mutex_lock(&pool.mutex);
+    pool.caller_sleeps = true;
+    while (atomic_load(&pool.gate) & GATE_INSIDE)
+        pthread_cond_wait(&pool.all_left, &pool.mutex);
+    pool.caller_sleeps = false;
+    pthread_mutex_unlock(&pool.mutex);
 }
 
 static ct_status run_serially(int64_t count, ct_task_fn run, void *context, ct_error *error) {
@@ -238,10 +220,14 @@ ct_status ct_parallel_for(int threads, int64_t count, ct_task_fn run, void *cont
         return run_serially(count, run, context, error);
     pool.loop = (loop){run, context, threads, .failed_task = INT64_MAX, .error = error};
     fegetenv(&pool.loop.float_mode);
+    int64_t start = ct_nanoseconds();
     open_loop(count);
-    run_tasks(0);
-    close_loop();
+    int64_t opened = ct_nanoseconds();
+    share own = run_tasks(0);
+    int64_t busy = own.tasks ? own.finished - opened : 0;
+    close_loop(CT_SPIN_NS / 2 + busy / 4);
     ct_status status = pool.loop.status;
     atomic_store(&pool.busy, false);
+    ct_record_loop(ct_nanoseconds() - start, busy / ct_max(own.tasks, 1) * count);
     return status;
 }

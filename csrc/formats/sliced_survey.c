@@ -113,11 +113,12 @@ bool ct_sliced_survey(ct_sliced *out, const ct_sparse *a) {
     return true;
 }
 
-/* Small bands balance threads and keep their rows of y in the cache. With panels they are larger,
- * since each band fetches all of x again. */
+/* Small bands, and an even number of them, balance threads and keep their rows of y in the cache.
+ * With panels they are larger, since each band fetches all of x again. */
 int64_t ct_band_end(const ct_sliced *layout, const ct_sparse *a, int64_t first_row) {
     int64_t entries = layout->panel_width ? ct_min(ct_max(layout->nnz / 16, 1 << 15), 1 << 21)
                                           : ct_min(ct_max(layout->nnz / 48, 1 << 13), 1 << 16);
+    entries = ct_ceil_div(layout->nnz, ct_round_up(ct_ceil_div(layout->nnz, entries), 2));
     int64_t last = ct_min(a->shape[0], first_row + MOST_BAND_ROWS), row = first_row;
     int64_t limit = ct_index(a->outer, first_row) + entries;
     while (row < last && ct_index(a->outer, row) < limit)

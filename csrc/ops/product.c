@@ -141,7 +141,7 @@ static ct_status gather_lines(product_job job, int64_t first, int64_t end, ct_er
     if (first >= end) return CT_OK;
     const ct_matrix *y = &job.io->product->y;
     int64_t work = ct_product_work(job.a->values.length, y->rows, y);
-    int threads = ct_threads_for(work);
+    int threads = ct_lean_threads_for(work);
     job.first_line = first;
     job.end_line = end;
     job.tasks = ct_tasks_for(work, threads);
@@ -351,6 +351,6 @@ ct_status ct_multiply_sliced(const ct_sliced *a, const ct_product *product, ct_e
     if (product->y.cols == 0) return CT_OK;
     CT_SCOPED(ct_product_io) io = {0};
     CT_TRY(ct_product_io_open(&io, product, a->nnz, error));
-    int threads = ct_threads_for(ct_product_work(a->nnz, a->shape[0], &product->y));
+    int threads = ct_lean_threads_for(ct_product_work(a->nnz, a->shape[0], &product->y));
     return ct_parallel_for(threads, a->band_count, band_task, &(sliced_job){a, &io}, error);
 }

@@ -24,8 +24,9 @@ typedef struct {
 ct_status ct_multiply(const ct_sparse *a, const ct_product *product, ct_error *error);
 ct_status ct_multiply_sliced(const ct_sliced *a, const ct_product *product, ct_error *error);
 
-/* What a product costs, in the units of base/pool.h. */
+/* What a product costs, in the units of base/threads.h. */
 static inline int64_t ct_product_work(int64_t entries, int64_t rows, const ct_matrix *y) {
     int64_t row_bytes = y->cols * ct_item_size(y->dtype);
-    return ct_mul_sat(entries + rows, 16 + row_bytes / 2) / 48;
+    int64_t multiplications = y->dtype >= CT_C64 ? 2 : 1;
+    return ct_mul_sat(entries + 3 * rows, multiplications * (16 + row_bytes / 2)) / 48;
 }
