@@ -9,6 +9,12 @@
 #include "base/machine.h"
 #include "base/sizes.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
 /* One block holds the ct_buffer, padding up to a cache line, and the items. */
 enum { OVERHEAD = sizeof(ct_buffer) + CT_CACHE_LINE, HUGE_PAGE_WORTH = 4 << 20, PAGE = 4096 };
 
@@ -33,6 +39,13 @@ static bool may_allocate(int64_t bytes) {
 static char *items_of(ct_buffer *buffer) {
     char *after = (char *)(buffer + 1);
     return after + (-(uintptr_t)after % CT_CACHE_LINE);
+}
+
+/* Tells ASan that the padding on either side of the items is out of bounds. */
+static void fence_items(ct_buffer *buffer, int64_t bytes) {
+    char *header_end = (char *)(buffer + 1), *items = items_of(buffer);
+    ASAN_POISON_MEMORY_REGION(header_end, items - header_end);
+    ASAN_POISON_MEMORY_REGION(items + (bytes - OVERHEAD), CT_CACHE_LINE - (items - header_end));
 }
 
 /* Page faults cost more than filling the pages, and scattered reads miss the TLB. */
@@ -60,6 +73,7 @@ static ct_status allocate(ct_array *out, ct_dtype dtype, int64_t length, bool ze
     ask_for_huge_pages(buffer, bytes);
     atomic_fetch_add_explicit(&live_allocations, 1, memory_order_relaxed);
     *buffer = (ct_buffer){.references = 1};
+    fence_items(buffer, bytes);
     *out = (ct_array){items_of(buffer), buffer, length, dtype};
     return CT_OK;
 }
@@ -88,6 +102,7 @@ ct_status ct_array_resize(ct_array *array, int64_t length, ct_error *error) {
     if (length > array->length) ask_for_huge_pages(buffer, bytes);
     if (items_of(buffer) != (char *)buffer + old_offset)
         memmove(items_of(buffer), (char *)buffer + old_offset, (size_t)kept);
+    fence_items(buffer, bytes);
     *array = (ct_array){items_of(buffer), buffer, length, array->dtype};
     return CT_OK;
 }
