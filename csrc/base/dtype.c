@@ -1,6 +1,7 @@
 #include "base/dtype.h"
 
 #include "base/half.h"
+#include "base/sizes.h"
 
 /* Integers add as unsigned, so that wrapping is defined. */
 #define DEFINE_ADD(name, type, parts)                                                              \
@@ -27,17 +28,34 @@ static void add_f16(void *sum, const void *addend) {
     *(uint16_t *)sum = ct_half_from_double(total);
 }
 
-/* A value is zero when no bit of `mask`, which leaves out a float's sign, is set in any part. */
+static int64_t count_flags(const uint8_t *flags, int64_t n) {
+    int64_t total = 0;
+    for (int64_t start = 0; start < n; start += INT16_MAX) {
+        uint16_t count = 0;
+        for (int64_t i = start, stop = ct_min(n, start + INT16_MAX); i < stop; i++)
+            count += flags[i];
+        total += count;
+    }
+    return total;
+}
+
+/* A value is zero when no bit of `mask`, which leaves out a float's sign, is set in any part. The
+ * loop vectorises where it knows the stride, and if it compares no more than 32 bits. */
 #define DEFINE_FLAG(name, word, parts, mask)                                                       \
+    CT_INLINE uint8_t name##_one(const char *value) {                                              \
+        word first, last;                                                                          \
+        memcpy(&first, value, sizeof first);                                                       \
+        memcpy(&last, value + ((parts)-1) * sizeof last, sizeof last);                             \
+        word bits = (first | last) & (mask);                                                       \
+        return (uint32_t)(bits | (uint64_t)bits >> 32) != 0;                                       \
+    }                                                                                              \
     static int64_t name(uint8_t *restrict flags, const void *values, int64_t stride, int64_t n) {  \
-        int64_t count = 0;                                                                         \
-        for (int64_t i = 0; i < n; i++) {                                                          \
-            word bits[parts];                                                                      \
-            memcpy(bits, (const char *)values + i * stride, sizeof bits);                          \
-            flags[i] = ((bits[0] | bits[(parts)-1]) & (mask)) != 0;                                \
-            count += flags[i];                                                                     \
-        }                                                                                          \
-        return count;                                                                              \
+        const int64_t size = (parts) * sizeof(word);                                               \
+        for (int64_t i = 0; stride == size && i < n; i++)                                          \
+            flags[i] = name##_one((const char *)values + i * size);                                \
+        for (int64_t i = 0; stride != size && i < n; i++)                                          \
+            flags[i] = name##_one((const char *)values + i * stride);                              \
+        return count_flags(flags, n);                                                              \
     }
 
 DEFINE_FLAG(flag_8, uint8_t, 1, UINT8_MAX)

@@ -3,6 +3,8 @@
 
 #include "binding/output.h"
 #include "formats/convert.h"
+#include "formats/densify.h"
+#include "formats/sparsify.h"
 #include "formats/validate.h"
 
 /* Wraps another form of `self`, which keeps its name. */

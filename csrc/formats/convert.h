@@ -24,12 +24,6 @@ ct_status ct_sparse_copy(ct_sparse *out, const ct_sparse *a, ct_error *error);
 ct_status ct_sparse_slice_lines(ct_sparse *out, const ct_sparse *a, int64_t start, int64_t stop,
                                 ct_error *error);
 
-/* Adds the entries of `a` into `dense`, which has its shape and dtype. */
-ct_status ct_sparse_add_to_dense(const ct_dense *dense, const ct_sparse *a, ct_error *error);
-
-/* The non-zero elements of `dense`: canonical CT_CSR for a matrix, else canonical CT_COO. */
-ct_status ct_sparse_from_dense(ct_sparse *out, const ct_dense *dense, ct_error *error);
-
 /* Fills the coordinates of `a`, fresh from ct_coo_new, from row-major positions, checking each. */
 ct_status ct_coo_unravel(ct_sparse *a, const ct_array *positions, ct_error *error);
 

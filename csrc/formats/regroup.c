@@ -9,7 +9,8 @@
 #include "base/pool.h"
 #include "formats/validate.h"
 
-enum { WORK_PER_ENTRY = 3, LOOK_AHEAD = 16, POLL_ENTRIES = 1 << 20, CACHED_BYTES = 1 << 19 };
+enum { LOOK_AHEAD = 16, POLL_ENTRIES = 1 << 20, CACHED_BYTES = 1 << 19 };
+enum { SAMPLE = 1024 };
 
 typedef struct {
     ct_sparse *out;
@@ -21,89 +22,131 @@ typedef struct {
     int64_t first_line[CT_MAX_THREADS + 1], first_entry[CT_MAX_THREADS + 1];
 } regrouping;
 
-static ct_status count_part(void *context, int64_t part, int worker, ct_error *error) {
-    (void)worker;
-    const regrouping *job = context;
-    ct_array keys = job->keys, counts = job->cursors;
-    counts.data = ct_array_item(&counts, part * job->lines);
-    int64_t step = job->step, lines = job->lines, last = job->first_entry[part + 1];
-    for (int64_t p = job->first_entry[part]; p < last;) {
-        for (int64_t end = ct_min(last, p + POLL_ENTRIES); p < end; p++) {
-            int64_t key = ct_index_once(keys, p * step);
-            if (!ct_in_range(key, lines)) return ct_indices_changed(job->a, error);
-            ct_set_index(counts, key, ct_index(counts, key) + 1);
-        }
-        if (p < last) CT_TRY(ct_poll_interrupt(error));
-    }
-    return CT_OK;
-}
-
-static void counts_to_cursors(const regrouping *job) {
-    ct_array cursors = job->cursors, outer = job->out->outer;
-    int64_t total = 0;
-    for (int64_t line = 0; line < job->lines; line++) {
-        for (int64_t i = line; i < cursors.length; i += job->lines) {
-            int64_t count = ct_index(cursors, i);
-            ct_set_index(cursors, i, total);
-            total += count;
-        }
-        ct_set_index(outer, line + 1, total);
-    }
-}
-
-/* Places entries `start` to `end` - 1 of one part. `line` is their other coordinate, if known. */
-CT_INLINE bool scatter(const regrouping *job, void *cursors, int64_t start, int64_t end,
-                       int64_t line, ct_dtype from, ct_dtype to, int64_t size, bool look_ahead) {
-    const void *keys = job->keys.data, *others = job->others.data, *values = job->a->values.data;
-    char *new_inner = job->out->inner.data, *new_values = job->out->values.data;
-    int64_t nnz = job->keys.length, step = line < 0 ? job->step : 1, lines = job->lines;
-    int64_t length = line < 0 ? ct_line_length(job->out) : 0;
+CT_INLINE bool count(const regrouping *job, void *counts, int64_t start, int64_t end, ct_dtype from,
+                     ct_dtype to) {
+    const void *keys = job->keys.data;
+    int64_t step = job->step, lines = job->lines;
     for (int64_t p = start; p < end; p++) {
         int64_t key = ct_index_once_as(from, keys, p * step);
-        int64_t other = line < 0 ? ct_index_once_as(from, others, p * step) : line;
-        if (!ct_in_range(key, lines) || (line < 0 && !ct_in_range(other, length))) return false;
-        int64_t slot = ct_index_as(to, cursors, key);
-        if (slot >= nnz) return false;
-        ct_set_index_as(to, cursors, key, slot + 1);
-        ct_set_index_as(to, new_inner, slot, other);
-        ct_move_item(new_values, slot, values, p, size);
-        if (!look_ahead || p + LOOK_AHEAD >= nnz) continue;
-        int64_t coming = ct_index_once_as(from, keys, (p + LOOK_AHEAD) * step);
-        if (!ct_in_range(coming, lines)) continue;
-        slot = ct_index_as(to, cursors, coming);
-        __builtin_prefetch(new_inner + slot * (to == CT_I32 ? 4 : 8), 1);
-        __builtin_prefetch(new_values + slot * size, 1);
+        if (CT_UNLIKELY(!ct_in_range(key, lines))) return false;
+        ct_set_index_as(to, counts, key, ct_index_as(to, counts, key) + 1);
     }
     return true;
 }
 
-CT_INLINE ct_status scatter_as(const regrouping *job, int64_t part, ct_dtype from, ct_dtype to,
-                               int64_t size, bool look_ahead, ct_error *error) {
-    void *cursors = ct_array_item(&job->cursors, part * job->lines);
-    int64_t start = job->first_entry[part], last = job->first_entry[part + 1];
-    int64_t line = job->first_line[part], next_poll = start + POLL_ENTRIES;
-    for (int64_t end; start < last; start = end) {
-        bool placed;
-        if (job->a->format == CT_COO) {
-            end = ct_min(last, start + POLL_ENTRIES);
-            placed = scatter(job, cursors, start, end, -1, from, to, size, look_ahead);
-        } else {
-            end = line < job->first_line[part + 1] ? ct_index_once(job->a->outer, ++line) : -1;
-            if (line < 1) __builtin_unreachable();
-            placed = end >= start && end <= last &&
-                     scatter(job, cursors, start, end, line - 1, from, to, size, look_ahead);
-        }
-        if (!placed) return ct_indices_changed(job->a, error);
-        if (end < next_poll) continue;
-        next_poll = end + POLL_ENTRIES;
-        CT_TRY(ct_poll_interrupt(error));
+static ct_status count_part(void *context, int64_t part, int worker, ct_error *error) {
+    (void)worker;
+    const regrouping *job = context;
+    void *counts = ct_array_item(&job->cursors, part * job->lines);
+    ct_dtype from = job->keys.dtype, to = job->cursors.dtype;
+    int64_t last = job->first_entry[part + 1];
+    for (int64_t start = job->first_entry[part], end; start < last; start = end) {
+        end = ct_min(last, start + POLL_ENTRIES);
+        if (!(from == CT_I32 && to == CT_I32 ? count(job, counts, start, end, CT_I32, CT_I32)
+                                             : count(job, counts, start, end, from, to)))
+            return ct_indices_changed(job->a, error);
+        if (end < last) CT_TRY(ct_poll_interrupt(error));
     }
     return CT_OK;
 }
 
-/* Whether neighbouring lines of the input write far apart, so that the writes miss the cache. */
+CT_INLINE void counts_to_cursors(const regrouping *job, ct_dtype width, int64_t parts) {
+    void *cursors = job->cursors.data, *outer = job->out->outer.data;
+    for (int64_t line = 0, lines = job->lines, total = 0; line < lines; line++) {
+        for (int64_t part = 0; part < parts; part++) {
+            int64_t count = ct_index_as(width, cursors, part * lines + line);
+            ct_set_index_as(width, cursors, part * lines + line, total);
+            total += count;
+        }
+        ct_set_index_as(width, outer, line + 1, total);
+    }
+}
+
+/* What the scatter's loop needs, as a local that no write of the loop can alias. */
+typedef struct {
+    const void *keys, *others, *values;
+    char *cursors, *new_inner, *new_values;
+    int64_t nnz, step, lines, length, size;
+    ct_dtype from, to;
+    bool look_ahead;
+} scatterer;
+
+/* Places entry p, whose other coordinate is `other`. */
+CT_INLINE bool place(scatterer s, int64_t p, int64_t other) {
+    int64_t key = ct_index_once_as(s.from, s.keys, p * s.step);
+    if (CT_UNLIKELY(!ct_in_range(key, s.lines))) return false;
+    int64_t slot = ct_index_as(s.to, s.cursors, key);
+    if (CT_UNLIKELY(slot >= s.nnz)) return false;
+    ct_set_index_as(s.to, s.cursors, key, slot + 1);
+    ct_set_index_as(s.to, s.new_inner, slot, other);
+    ct_move_item(s.new_values, slot, s.values, p, s.size);
+    if (!s.look_ahead || p + LOOK_AHEAD >= s.nnz) return true;
+    int64_t coming = ct_index_once_as(s.from, s.keys, (p + LOOK_AHEAD) * s.step);
+    if (!ct_in_range(coming, s.lines)) return true;
+    slot = ct_index_as(s.to, s.cursors, coming);
+    __builtin_prefetch(s.new_inner + slot * (s.to == CT_I32 ? 4 : 8), 1);
+    __builtin_prefetch(s.new_values + slot * s.size, 1);
+    return true;
+}
+
+CT_INLINE bool place_coords(scatterer s, int64_t start, int64_t end) {
+    for (int64_t p = start; p < end; p++) {
+        int64_t other = ct_index_once_as(s.from, s.others, p * s.step);
+        if (CT_UNLIKELY(!ct_in_range(other, s.length) || !place(s, p, other))) return false;
+    }
+    return true;
+}
+
+/* Places entries start to end - 1. `*line` is no later than the first one's, and is moved on. */
+CT_INLINE bool place_lines(scatterer s, ct_array outer, int64_t *line, int64_t start, int64_t end) {
+    s.step = 1;
+    for (int64_t p = start, other = *line; other < s.length; other++) {
+        for (int64_t stop = ct_min(end, ct_index_once(outer, other + 1)); p < stop; p++)
+            if (!place(s, p, other)) return false;
+        if (p == end) return *line = other, true;
+    }
+    return false;
+}
+
+CT_INLINE ct_status scatter_as(const regrouping *job, int64_t part, ct_dtype from, ct_dtype to,
+                               int64_t size, bool look_ahead, ct_error *error) {
+    const ct_sparse *a = job->a, *out = job->out;
+    scatterer s = {.keys = job->keys.data,
+                   .others = job->others.data,
+                   .values = a->values.data,
+                   .cursors = ct_array_item(&job->cursors, part * job->lines),
+                   .new_inner = out->inner.data,
+                   .new_values = out->values.data,
+                   .nnz = job->keys.length,
+                   .step = job->step,
+                   .lines = job->lines,
+                   .length = ct_line_length(out),
+                   .size = size,
+                   .from = from,
+                   .to = to,
+                   .look_ahead = look_ahead};
+    int64_t line = job->first_line[part], last = job->first_entry[part + 1];
+    for (int64_t start = job->first_entry[part], end; start < last; start = end) {
+        end = ct_min(last, start + POLL_ENTRIES);
+        if (!(a->format == CT_COO ? place_coords(s, start, end)
+                                  : place_lines(s, a->outer, &line, start, end)))
+            return ct_indices_changed(a, error);
+        if (end < last) CT_TRY(ct_poll_interrupt(error));
+    }
+    return CT_OK;
+}
+
+/* Whether the writes will miss the cache. They do not if nearby entries have nearby keys. */
 static bool is_scattered(const regrouping *job) {
-    return ct_sparse_bytes(job->out) > CACHED_BYTES && job->keys.length > 8 * job->a->outer.length;
+    if (ct_sparse_bytes(job->out) <= CACHED_BYTES || job->keys.length / 2 <= SAMPLE) return false;
+    uint8_t seen[SAMPLE] = {0};
+    int64_t distinct = 0;
+    for (int64_t p = job->keys.length / 2, end = p + SAMPLE; p < end; p++) {
+        uint64_t bucket = (uint64_t)ct_index_once(job->keys, p * job->step) % SAMPLE;
+        distinct += !seen[bucket];
+        seen[bucket] = 1;
+    }
+    return distinct > SAMPLE / 3;
 }
 
 static ct_status scatter_part(void *context, int64_t part, int worker, ct_error *error) {
@@ -112,8 +155,12 @@ static ct_status scatter_part(void *context, int64_t part, int worker, ct_error 
     ct_dtype from = job->keys.dtype, to = job->cursors.dtype;
     int64_t size = ct_block_size(job->a) * ct_item_size(job->a->values.dtype);
     bool narrow = from == CT_I32 && to == CT_I32, ahead = is_scattered(job);
-    if (narrow && size == 4) return scatter_as(job, part, CT_I32, CT_I32, 4, ahead, error);
-    if (narrow && size == 8) return scatter_as(job, part, CT_I32, CT_I32, 8, ahead, error);
+    if (narrow && size == 4 && !ahead)
+        return scatter_as(job, part, CT_I32, CT_I32, 4, false, error);
+    if (narrow && size == 8 && !ahead)
+        return scatter_as(job, part, CT_I32, CT_I32, 8, false, error);
+    if (narrow && size == 4) return scatter_as(job, part, CT_I32, CT_I32, 4, true, error);
+    if (narrow && size == 8) return scatter_as(job, part, CT_I32, CT_I32, 8, true, error);
     return scatter_as(job, part, from, to, size, ahead, error);
 }
 
@@ -152,7 +199,7 @@ ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *err
     }
     /* More parts would need more scratch than the size of the result. */
     int64_t affordable = 1 + job.keys.length / ct_max(2 * job.lines, 1);
-    job.parts = ct_min(ct_threads_for(WORK_PER_ENTRY * job.keys.length), affordable);
+    job.parts = ct_min(ct_threads_for(job.keys.length), affordable);
     if (!cut_into_parts(&job)) return ct_indices_changed(a, error);
 
     CT_SCOPED(ct_array) cursors = {0};
@@ -160,7 +207,10 @@ ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *err
     CT_TRY(ct_array_zeros(&cursors, out->outer.dtype, job.parts * job.lines, error));
     job.cursors = cursors;
     CT_TRY(ct_parallel_for((int)job.parts, job.parts, count_part, &job, error));
-    counts_to_cursors(&job);
+    if (cursors.dtype == CT_I32 && job.parts == 1)
+        counts_to_cursors(&job, CT_I32, 1);
+    else
+        counts_to_cursors(&job, cursors.dtype, job.parts);
     ct_array later = {ct_array_item(&cursors, job.lines), NULL, cursors.length - job.lines,
                       cursors.dtype};
     CT_TRY(ct_array_copy(&starts, &later, later.dtype, error));

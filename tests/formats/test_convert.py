@@ -4,6 +4,8 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
+
+import ctensor as ct
 from matrices import (
     DTYPES,
     FORMATS,
@@ -15,8 +17,6 @@ from matrices import (
     with_index_dtype,
     with_row_lengths,
 )
-
-import ctensor as ct
 
 csr, coo = ct.SparseTensor.csr, ct.SparseTensor.coo
 
@@ -97,6 +97,15 @@ def test_from_dense_in_any_layout(rng, shape):
         assert (a.format, a.nnz) == ("csr" if len(shape) == 2 else "coo", np.count_nonzero(dense))
         assert_holds(a, dense)
         assert_holds(a.T, dense.T)
+
+
+@pytest.mark.parametrize("shape", [(10**6,), (10**6, 1), (7, 150_001), (101, 3, 3331)])
+def test_from_dense_on_several_threads(rng, shape):
+    ct.set_num_threads(3)
+    dense = dense_matrix(rng, shape, "i2", 0.05)
+    listed = ct.sparse(dense).asformat("coo")
+    np.testing.assert_array_equal(listed.indices["coo_indices"], np.argwhere(dense))
+    np.testing.assert_array_equal(listed.values, dense[dense != 0])
 
 
 def test_nan_is_stored_and_negative_zero_is_not():
