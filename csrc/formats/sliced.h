@@ -71,7 +71,8 @@ static inline const ct_band *ct_sliced_band(const ct_sliced *a, int64_t index) {
 
 CT_INLINE int64_t ct_step_bytes(ct_columns_kind kind) {
     if (kind == CT_COLUMNS_DIAGONAL) return 4;
-    return CT_SLICE_LANES * (kind == CT_COLUMNS_WIDE ? 4 : kind == CT_COLUMNS_NARROW ? 2 : 1);
+    int64_t per_lane = kind == CT_COLUMNS_WIDE ? 4 : kind == CT_COLUMNS_NARROW ? 2 : 1;
+    return per_lane * CT_SLICE_LANES;
 }
 
 CT_INLINE ct_slice_cursor ct_first_slice(const ct_band *band) {
