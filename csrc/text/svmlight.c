@@ -34,10 +34,12 @@ static ct_status read_labels(const ct_svmlight *reader, const char **at, ct_piec
     for (const char *label = token;; label = *at + 1) {
         *at = ct_scan_number(label, piece->end, CT_F64, &labels[piece->next[CT_PER_FIELD]++]);
         if (*at && ct_ends_token(**at)) return CT_OK;
-        if (!*at || **at != ',')
-            return ct_bad_token(error, piece->line, token,
-                                "a numeric label, or several with commas");
+        if (!*at || **at != ',') break;
     }
+    if (ct_scan_word(token, "%%matrixmarket"))
+        return ct_bad_token(error, piece->line, token,
+                            "svmlight, as the name does not end in .mtx");
+    return ct_bad_token(error, piece->line, token, "a numeric label, or several with commas");
 }
 
 static ct_status read_qid(const char **at, ct_piece *piece, int64_t *qid, ct_error *error) {

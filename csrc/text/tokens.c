@@ -148,6 +148,10 @@ static const char *diagnosis(const char *at) {
     if (ct_scan_word(at, "\xff\xfe") || ct_scan_word(at, "\xfe\xff"))
         return ": the file is UTF-16; save it as UTF-8";
     if (ct_scan_word(at, "\x1f\x8b")) return ": the file is gzipped; end its name in .gz";
+    if (ct_scan_word(at, "bzh")) return ": the file is bzip2; end its name in .bz2";
+    if (ct_scan_word(at, "\3757zxz")) return ": the file is xz; end its name in .xz";
+    if (ct_scan_word(at, "(\xb5/\xfd")) return ": the file is Zstandard; decompress it";
+    if (ct_scan_word(at, "pk\3\4")) return ": the file is a zip archive";
     return "";
 }
 

@@ -11,6 +11,13 @@ from ctensor._extras import require
 _TASKS_PER_THREAD = 3
 
 
+def connect(address: str) -> Any:
+    """Return a client of the scheduler at `address`."""
+    # Given a malformed address, a client raises too, but then takes a minute to close.
+    require("distributed.comm", "dask").get_address_host(address)
+    return require("distributed", "dask").Client(address, set_as_default=False)
+
+
 def in_worker(function: Callable[..., Any], *args: Any) -> Any:
     """Call `function`, on one thread if this is a worker process: Dask runs one task for each."""
     try:

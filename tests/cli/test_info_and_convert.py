@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import lzma
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +10,7 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import HashingVectorizer
 
 import ctensor as ct
 from ctensor._cli import main
@@ -54,6 +58,34 @@ def test_info_on_a_10x_folder_and_a_model(ctensor):
     assert facts(ctensor("info ."))["shape"] == "(4, 2)"
     Path("model.onnx").write_bytes(classifier().model)
     assert "'X': tensor(float) [None, 40]" in ctensor("info model.onnx")
+
+
+def test_info_on_features(ctensor):
+    ct.features.from_sklearn(HashingVectorizer(n_features=8)).save("words.features")
+    assert facts(ctensor("info words.features")) == {"takes": "documents", "columns": "8"}
+
+
+def test_svmlight_for_libsvm_has_no_comments(ctensor):
+    Path("a.svm").write_text("7 0:1 2:3\n")
+    ctensor("convert a.svm b.libsvm --no-header")
+    assert Path("b.libsvm").read_text() == "7 1:1 3:3\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "hint"),
+    [
+        (gzip.compress(b"1 1:1"), "end its name in .gz"),
+        (bz2.compress(b"1 1:1"), "end its name in .bz2"),
+        (lzma.compress(b"1 1:1"), "end its name in .xz"),
+        (b"\x28\xb5\x2f\xfd", "Zstandard"),
+        (b"PK\3\4", "zip archive"),
+        (b"%%MatrixMarket matrix", "does not end in .mtx"),
+    ],
+    ids=["gzip", "bzip2", "xz", "zstd", "zip", "mtx"],
+)
+def test_a_file_under_the_wrong_name_is_recognised(ctensor, content, hint):
+    Path("download").write_bytes(content)
+    assert hint in ctensor("info download", status=1)
 
 
 def test_a_chain_of_conversions_loses_nothing(ctensor):
@@ -109,6 +141,12 @@ def test_bad_usage_is_one_line(capsys):
         "ctensor: error: the following arguments are required: -o/--output "
         "(see ctensor predict --help)"
     ]
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"ctensor {ct.__version__}\n"
 
 
 def test_python_dash_m_passes_on_the_status(tmp_path):

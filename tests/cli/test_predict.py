@@ -147,6 +147,9 @@ def test_features_that_take_a_matrix(ctensor, case):
     weights = TfidfTransformer().fit(case.X)
     ct.features.from_sklearn(weights).save("weights")
     ct.save("a.npz", case.X)
+    Path("a.txt").write_text("words\n")
+    refusal = ctensor("predict model.onnx a.txt --features weights -o out.csv", status=1)
+    assert "weights cannot take a.txt, read as lines of text" in refusal
     ctensor("predict model.onnx a.npz --features weights -o out.csv")
     assert_predicted(*reference(case.model, weights.transform(case.X).toarray()))
 
@@ -212,6 +215,7 @@ def test_values_that_an_integer_model_cannot_hold_are_not_truncated(ctensor):
         ("model.onnx rows.svm absent.svm", "absent.svm: No such file"),
         ("model.onnx rows.svm --select score", "outputs are output_label, output_probability"),
         ("model.onnx rows.svm --n-features 9", "--n-features has 9 columns"),
+        ("model.onnx rows.svm --scheduler no-port", "missing port number"),
         ("model.onnx rows.svm --features absent", "absent: No such file"),
         ("model.onnx out.csv", "out.csv is both an input and the output"),
         ("model.onnx .", ".: Is a directory"),

@@ -188,6 +188,19 @@ def test_an_initializer_that_is_an_input_may_be_overridden():
     assert_same(session.run(None, {"X": ct.sparse(X), "W": -W}), [X @ -W])
 
 
+def test_metadata_and_providers_are_those_of_onnx_runtime():
+    proto = onnx.load_from_string(LINEAR)
+    proto.producer_name, proto.domain, proto.model_version = "maker", "org.example", 7
+    proto.doc_string, proto.graph.doc_string = "of the model", "of the graph"
+    onnx.helper.set_model_props(proto, {"classes": "a,b,c"})
+    arguments = proto.SerializeToString(), None, ["CPUExecutionProvider"]
+    ours, theirs = InferenceSession(*arguments), onnxruntime.InferenceSession(*arguments)
+    fields = vars(ours.get_modelmeta())
+    assert fields == {name: getattr(theirs.get_modelmeta(), name) for name in fields}
+    assert fields["custom_metadata_map"] == {"classes": "a,b,c"}
+    assert ours.get_providers() == theirs.get_providers()
+
+
 def test_an_input_that_is_declared_sparse_is_handed_over_sparse():
     body = "Y = com.microsoft.SparseToDenseMatMul(X, W)"
     session = InferenceSession(model(body, f"sparse_tensor(float[8, {WIDTH}]) X", W=W))

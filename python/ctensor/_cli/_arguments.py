@@ -3,6 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
+from ctensor._version import __version__
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -27,12 +29,13 @@ def _add_svmlight_options(command: Any) -> None:
 def parser() -> argparse.ArgumentParser:
     """Build the parser."""
     top = _Parser(prog="ctensor", description="Sparse tensors: files in, predictions out.")
+    top.add_argument("--version", action="version", version=f"ctensor {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _command(commands, "demo", "train a text model and serve it from sparse input")
 
     info = _command(commands, "info", "check a file and describe what it holds")
     info.add_argument(
-        "file", metavar="FILE", help=".npz, .npy, .mtx, .onnx, svmlight, or 10x folder"
+        "file", metavar="FILE", help=".npz, .npy, .mtx, .onnx, .features, svmlight, or 10x folder"
     )
     _add_svmlight_options(info)
 
@@ -42,6 +45,11 @@ def parser() -> argparse.ArgumentParser:
     convert.add_argument("--dtype", help="the output's dtype (default: the input's)")
     convert.add_argument(
         "--labels", metavar="FILE", help="an .npy file for the labels from, or for, svmlight"
+    )
+    convert.add_argument(
+        "--no-header",
+        action="store_true",
+        help="write svmlight without comments, for LIBSVM's tools",
     )
     _add_svmlight_options(convert)
 

@@ -27,7 +27,7 @@ def _to_svmlight(arguments: Namespace, tensor: Any, data: object) -> None:
     elif y is None:
         warnings.warn("every label is written as 0; give --labels FILE.npy", stacklevel=1)
         y = np.zeros(tensor.shape[:1])
-    write_svmlight(arguments.output, tensor, y, qid=qid)
+    write_svmlight(arguments.output, tensor, y, qid=qid, header=not arguments.no_header)
 
 
 def _to_tensor_file(arguments: Namespace, tensor: Any, data: object) -> None:

@@ -11,9 +11,12 @@ import ctensor as ct
 from ctensor._cli._reading import read
 from ctensor._ctensor import SparseTensor, Tensor
 from ctensor.io import SvmlightData, TenxData
+from ctensor.io._text import suffixes
+
+_Facts = Iterator[tuple[str, object]]
 
 
-def _tensor_facts(tensor: SparseTensor | Tensor) -> Iterator[tuple[str, object]]:
+def _tensor_facts(tensor: SparseTensor | Tensor) -> _Facts:
     if tensor.name is not None:
         yield "name", repr(tensor.name)
     yield "format", tensor.format if isinstance(tensor, SparseTensor) else "dense"
@@ -27,7 +30,7 @@ def _tensor_facts(tensor: SparseTensor | Tensor) -> Iterator[tuple[str, object]]
     yield "bytes", tensor.nbytes
 
 
-def _label_facts(data: SvmlightData) -> Iterator[tuple[str, object]]:
+def _label_facts(data: SvmlightData) -> _Facts:
     several = isinstance(data.y, list)
     labels = np.unique(list(chain.from_iterable(data.y)) if several else data.y)
     extent = f", from {labels[0]:g} to {labels[-1]:g}" if len(labels) else ""
@@ -36,18 +39,30 @@ def _label_facts(data: SvmlightData) -> Iterator[tuple[str, object]]:
         yield "queries", len(np.unique(data.qid))
 
 
+def _data_facts(arguments: Namespace) -> _Facts:
+    data = read(arguments.file, arguments, "float64")
+    yield from _tensor_facts(data.X if isinstance(data, SvmlightData | TenxData) else data)
+    if isinstance(data, SvmlightData):
+        yield from _label_facts(data)
+
+
+def _feature_facts(arguments: Namespace) -> _Facts:
+    featurizer = ct.features.load(arguments.file)
+    yield "takes", featurizer._stage.takes
+    yield "columns", featurizer.n_features
+
+
+def _model_facts(arguments: Namespace) -> _Facts:
+    session = ct.onnx.InferenceSession(arguments.file)
+    for role, values in ("input", session.get_inputs()), ("output", session.get_outputs()):
+        for value in values:
+            yield role, f"{value.name!r}: {value.type} {value.shape}"
+    for number, line in enumerate(session.explain().splitlines()):
+        yield "" if number else "serving", line
+
+
 def run(arguments: Namespace) -> None:
     """Print what the file holds."""
-    if arguments.file.lower().endswith(".onnx"):
-        session = ct.onnx.InferenceSession(arguments.file)
-        for role, values in ("input", session.get_inputs()), ("output", session.get_outputs()):
-            for value in values:
-                print(f"{role:<12} {value.name!r}: {value.type} {value.shape}")
-        print(session.explain())
-        return
-    data = read(arguments.file, arguments, "float64")
-    facts = [*_tensor_facts(data.X if isinstance(data, SvmlightData | TenxData) else data)]
-    if isinstance(data, SvmlightData):
-        facts += _label_facts(data)
-    for key, fact in facts:
+    by_suffix = {".onnx": _model_facts, ".features": _feature_facts}
+    for key, fact in by_suffix.get(suffixes(arguments.file)[0], _data_facts)(arguments):
         print(f"{key:<12} {fact}")

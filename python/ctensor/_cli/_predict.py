@@ -14,7 +14,7 @@ from typing import Any
 
 import ctensor as ct
 from ctensor._cli._tables import Csv, Npy
-from ctensor._cluster import map_in_order
+from ctensor._cluster import connect, map_in_order
 from ctensor._extras import require
 from ctensor._files import FileError
 from ctensor._serving import Model, version_of
@@ -107,20 +107,31 @@ def _plan(arguments: Namespace, job: Job, mapper: Mapper) -> tuple[Job, list[Tex
         shape = _batches.outline(text.path).shape
         if job.features:
             blank = ct.SparseTensor.csr([], [], [0], (0, shape[1]), dtype="float32")
-            width = _load_features(job.features).transform(blank).shape[1]
+            width = _feature_width(job, blank, f"{given}, a matrix of {shape[1]} columns")
         else:
             server.check_width(shape, text.path)
             if width not in (None, shape[1]):
                 raise ValueError(f"{given} has {shape[1]} columns, but earlier input has {width}")
             width = shape[1]
     if job.features and texts:
-        width = _load_features(job.features).transform([""]).shape[1]
-        server.check_width((None, width), arguments.features)
+        width = _feature_width(job, [""], f"{texts[0].path}, read as lines of text")
     elif texts:
         _refuse_prose(texts[0])
         layout = Options(width, arguments.zero_based).settle(texts, mapper)
         job, width = replace(job, layout=layout), layout.width
     return job, parts, width or 0
+
+
+def _feature_width(job: Job, sample: Any, what: str) -> int:
+    """Check that the features take `sample`, which stands for `what`, and suit the model."""
+    assert job.features
+    featurizer, path = _load_features(job.features), job.features[0]
+    try:
+        featurizer.transform(sample)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} cannot take {what}: {error}") from None
+    job.model.open().check_width((None, featurizer.n_features), path)
+    return int(featurizer.n_features)
 
 
 def _refuse_prose(text: Text) -> None:
@@ -161,10 +172,7 @@ def run(arguments: Namespace) -> None:
         file = stack.enter_context(writing(arguments.output))
         mapper: Mapper = map
         if arguments.scheduler:
-            client = require("distributed", "dask").Client(
-                arguments.scheduler, set_as_default=False
-            )
-            mapper = partial(map_in_order, stack.enter_context(client))
+            mapper = partial(map_in_order, stack.enter_context(connect(arguments.scheduler)))
         job, parts, width = _plan(arguments, job, mapper)
         results = mapper(job.all_batches if arguments.scheduler else job.batches, parts)
         outline = job.model.open().outline(width, job.names)

@@ -17,6 +17,7 @@ from ctensor._files import FileError, FilePath, replacing
 
 MAX_LINE_BYTES = 128 << 20
 BLOCK_BYTES_PER_THREAD = 256 << 10
+_SMALL_BLOCK_BYTES = 64 << 10
 
 _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
@@ -88,13 +89,18 @@ class Text:
                 cuts.append(file.tell())
         return [Text(self.path, *ends) for ends in zip(cuts, [*cuts[1:], length], strict=True)]
 
+    def _block_bytes(self) -> int:
+        """Enough to keep every thread busy, yet small beside what the text is parsed into."""
+        ample = BLOCK_BYTES_PER_THREAD * _ctensor.get_num_threads()
+        return min(ample, max(_SMALL_BLOCK_BYTES, (self.length() // 4) or ample))
+
     def blocks(self, size: int = 0, max_line: int = 0) -> Iterator[memoryview]:
         """Yield whole lines, about `size` bytes at a time, in a buffer that is then reused.
 
         A last newline is supplied. Only a line over `max_line` gives a block that ends in none.
         """
         max_line = max_line or MAX_LINE_BYTES
-        size = min(size or BLOCK_BYTES_PER_THREAD * _ctensor.get_num_threads(), max_line)
+        size = min(size or self._block_bytes(), max_line)
         buffer = memoryview(text := bytearray(min(size, (self.length() or size) + 1)))
         codec = _CODECS.get(suffixes(self.path)[1])
         left = None if self.stop is None else self.stop - self.start

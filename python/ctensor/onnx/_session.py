@@ -13,7 +13,7 @@ from ctensor._ctensor import SparseTensor
 from ctensor._interop import is_sparse
 from ctensor.onnx._plan import Plan
 from ctensor.onnx._program import Outputs, Values
-from ctensor.onnx._signature import Input, NodeArg, describe, sparse_key
+from ctensor.onnx._signature import Input, ModelMetadata, NodeArg, describe, sparse_key
 from ctensor.onnx._source import Model, Source
 
 # The ranks of the sparse feeds, and the names of the feeds that override initializers.
@@ -57,6 +57,7 @@ class InferenceSession:
         self._lock = threading.Lock()
 
         proto = self._source.parse()
+        self._metadata = ModelMetadata.of(proto)
         stored = {tensor.name for tensor in proto.graph.initializer}
         try:
             self._inputs = {value.name: Input(value) for value in proto.graph.input}
@@ -98,6 +99,14 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         """The name, type and shape of each output."""
         return list(self._outputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """What the model's exporter noted about it, such as its `custom_metadata_map`."""
+        return self._metadata
+
+    def get_providers(self) -> list[str]:
+        """The execution providers that ONNX Runtime uses for its part of the graph."""
+        return list(self._source.providers_in_use)
 
     def run(
         self,

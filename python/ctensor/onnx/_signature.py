@@ -21,6 +21,32 @@ class NodeArg:
     shape: list[int | str | None]
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    """A model's notes, as in `onnxruntime.ModelMetadata`."""
+
+    producer_name: str
+    domain: str
+    version: int
+    description: str
+    graph_name: str
+    graph_description: str
+    custom_metadata_map: dict[str, str]
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto) -> "ModelMetadata":
+        """Read them off a model."""
+        return cls(
+            model.producer_name,
+            model.domain,
+            model.model_version,
+            model.doc_string,
+            model.graph.name,
+            model.graph.doc_string,
+            {entry.key: entry.value for entry in model.metadata_props},
+        )
+
+
 def _type_text(kind: onnx.TypeProto) -> str:
     def element(number: int) -> str:
         return str(TensorProto.DataType.Name(number)).lower()

@@ -34,6 +34,7 @@ class Source:
                 f"sess_options must be onnxruntime.SessionOptions, not {type(options).__name__}"
             )
         self._options, self._providers = options, providers
+        self.providers_in_use = ["CPUExecutionProvider"]  # until a session has started
         self._path: Path | None = None
         self._bytes: bytes | None = None
         self.name = "the model"
@@ -100,6 +101,7 @@ class Source:
             raise
         except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
             raise ValueError(f"ONNX Runtime cannot load {self.name}: {error}") from error
+        self.providers_in_use = session.get_providers()
         # The Python wrapper keeps a copy of the model and repeats checks that cost a tenth of a
         # one-row call. The object inside it has the same `run`.
         return getattr(session, "_sess", session)
