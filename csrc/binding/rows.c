@@ -25,9 +25,9 @@ static void row_reader_release(row_reader *reader) {
     ct_array_release(&reader->row_ends);
 }
 
-static int reserve(ct_array *array, int64_t length) {
-    if (length <= array->length) return 0;
+CT_INLINE int reserve(ct_array *array, int64_t length) {
     ct_error error;
+    if (!CT_UNLIKELY(length > array->length)) return 0;
     return ct_py_check(ct_array_reserve(array, length, &error), &error);
 }
 
@@ -55,11 +55,10 @@ static int read_column(const row_reader *reader, PyObject *key, int64_t *column)
     return PyErr_Occurred() ? -1 : refuse_column(reader, key, *column);
 }
 
-CT_INLINE int append(row_reader *reader, entry next) {
+CT_INLINE int append(row_reader *reader, int64_t column, PyObject *object, double real) {
     if (reserve(&reader->entries, (reader->nnz + 1) * (int64_t)sizeof(entry)) < 0) return -1;
-    ((entry *)reader->entries.data)[reader->nnz++] = next;
-    reader->n_objects += next.object != NULL;
-    Py_XINCREF(next.object);
+    ((entry *)reader->entries.data)[reader->nnz++] = (entry){column, Py_XNewRef(object), real};
+    reader->n_objects += object != NULL;
     return reader->nnz % 65536 == 0 ? PyErr_CheckSignals() : 0;
 }
 
@@ -71,7 +70,7 @@ static int add_any_entry(row_reader *reader, PyObject *key, PyObject *value) {
     if (read_column(reader, held_key, &column) < 0) return -1;
     if (value && !ct_py_infer(&reader->seen, held_value))
         return ct_py_wrong_type(place_of(reader->n_rows, column).text, "a number", value);
-    return append(reader, (entry){column, value, 1});
+    return append(reader, column, value, 1);
 }
 
 /* Reads a plain float, or a plain int that a double holds. False for anything else. */
@@ -91,11 +90,12 @@ CT_INLINE bool read_real(ct_py_inference *seen, PyObject *value, double *real) {
 /* `value` is NULL for an id, which counts 1. Both are borrowed. */
 CT_INLINE int add_entry(row_reader *reader, PyObject *key, PyObject *value) {
     int overflow;
-    entry next = {PyLong_CheckExact(key) ? PyLong_AsLongLongAndOverflow(key, &overflow) : -1, NULL,
-                  1};
-    bool is_plain = ct_in_range(next.column, reader->n_cols) &&
-                    (!value || read_real(&reader->seen, value, &next.real));
-    return is_plain ? append(reader, next) : add_any_entry(reader, key, value);
+    int64_t column = PyLong_CheckExact(key) ? PyLong_AsLongLongAndOverflow(key, &overflow) : -1;
+    double real = 1;
+    if (CT_UNLIKELY(!ct_in_range(column, reader->n_cols) ||
+                    (value && !read_real(&reader->seen, value, &real))))
+        return add_any_entry(reader, key, value);
+    return append(reader, column, NULL, real);
 }
 
 /* A list of pairs, not a dict, since a pandas Series may repeat a label. */

@@ -152,12 +152,8 @@ CT_INLINE int64_t merge_lines_as(ct_dtype width, int64_t size, merge_kind kind, 
     return m.at;
 }
 
-static bool is_narrow(const ct_sparse *a) {
-    return a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
-}
-
 static bool is_usual(const merging *job) {
-    return is_narrow(job->a) && is_narrow(job->b) && is_narrow(job->out) &&
+    return ct_is_narrow(job->a) && ct_is_narrow(job->b) && ct_is_narrow(job->out) &&
            ct_item_size(job->a->values.dtype) == ct_item_size(job->b->values.dtype);
 }
 

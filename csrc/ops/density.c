@@ -3,6 +3,7 @@
 #include "base/pool.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
+#include "ops/scan.h"
 
 enum { CHUNK = 1024, WORTH_SUMMING = 1 << 16 };
 
@@ -37,19 +38,27 @@ static int64_t flag_entries(uint8_t *flags, const ct_sparse *a, int64_t start, i
 
 /* The count_ functions take entries, or blocks, start to stop - 1. False means a bad index. */
 
+/* Adds to `cells` the offsets, along one axis, of n entries from `start`. */
+static bool add_offsets(int64_t *restrict cells, const ct_sparse *a, int axis, grid_axis along,
+                        int64_t start, int64_t n) {
+    const ct_array coords = a->coords[axis];
+    for (int64_t i = 0, step = a->coord_step; i < n; i++) {
+        int64_t index = ct_index_once(coords, (start + i) * step);
+        if (!ct_in_range(index, along.side)) return false;
+        cells[i] += offset_of(along, index);
+    }
+    return true;
+}
+
 static bool count_coordinates(const binning *job, int64_t *grid, int64_t start, int64_t stop) {
     const ct_sparse *a = job->a;
-    const grid_axis rows = job->rows, cols = job->cols;
     for (uint8_t flags[CHUNK]; start < stop; start += CHUNK) {
-        int64_t n = ct_min(CHUNK, stop - start);
+        int64_t n = ct_min(CHUNK, stop - start), cells[CHUNK] = {0};
+        if (a->ndim > 1 && !add_offsets(cells, a, a->ndim - 2, job->rows, start, n)) return false;
+        if (!add_offsets(cells, a, a->ndim - 1, job->cols, start, n)) return false;
         flag_entries(flags, a, start, n);
-        for (int64_t i = 0; i < n; i++) {
-            int64_t p = (start + i) * a->coord_step;
-            int64_t row = a->ndim < 2 ? 0 : ct_index_once(a->coords[a->ndim - 2], p);
-            int64_t col = ct_index_once(a->coords[a->ndim - 1], p);
-            if (!ct_in_range(row, rows.side) || !ct_in_range(col, cols.side)) return false;
-            grid[offset_of(rows, row) + offset_of(cols, col)] += flags[i];
-        }
+        for (int64_t i = 0; i < n; i++)
+            grid[cells[i]] += flags[i];
     }
     return true;
 }
@@ -69,55 +78,41 @@ static bool count_inner(const ct_sparse *a, grid_axis along, int64_t *cells, int
     return true;
 }
 
-/* Reads through the values from `next` to `end` - 1, a chunk of flags at a time. */
-typedef struct {
-    int64_t next, end, used, filled;
-    bool all_set;
-    uint8_t flags[CHUNK];
-} flag_reader;
+/* How many of the n values from `start` are not zero. */
+static int64_t count_values(const ct_sparse *a, int64_t start, int64_t n) {
+    return ct_count_nonzero(
+        &(ct_array){ct_array_item(&a->values, start), .length = n, .dtype = a->values.dtype});
+}
 
-/* How many of the next n values are not zero. */
-CT_INLINE int64_t read_flags(flag_reader *reader, const ct_sparse *a, int64_t n) {
-    int64_t count = 0;
-    while (n > 0) {
-        if (reader->used == reader->filled) {
-            reader->used = 0;
-            reader->filled = ct_min(CHUNK, reader->end - reader->next);
-            int64_t set = flag_entries(reader->flags, a, reader->next, reader->filled);
-            reader->all_set = set == reader->filled;
-            reader->next += reader->filled;
-        }
-        int64_t run = ct_min(n, reader->filled - reader->used);
-        if (reader->all_set)
-            count += run;
-        else
-            for (int64_t i = 0; i < run; i++)
-                count += reader->flags[reader->used + i];
-        reader->used += run;
-        n -= run;
+/* Block p, whose corner is at (top, left), reaches into several cells. */
+static void count_cut_block(const binning *job, int64_t *grid, int64_t p, int64_t top,
+                            int64_t left) {
+    const ct_sparse *a = job->a;
+    for (int64_t col = 0, width = a->block[1], run; col < width; col += run) {
+        run = ct_min(width - col, job->cols.step - (left + col) % job->cols.step);
+        int64_t *cells = grid + offset_of(job->cols, left + col);
+        for (int64_t row = 0; row < a->block[0]; row++)
+            cells[offset_of(job->rows, top + row)] +=
+                count_values(a, p * ct_block_size(a) + row * width + col, run);
     }
-    return count;
 }
 
 static bool count_blocks(const binning *job, int64_t *grid, int64_t line, int64_t start,
                          int64_t stop) {
     const ct_sparse *a = job->a;
-    const grid_axis rows = job->rows, cols = job->cols;
-    const int64_t height = a->block[0], width = a->block[1], across = ct_line_length(a);
-    const int64_t top = line * height, first_row = offset_of(rows, top);
-    const bool one_row = first_row == offset_of(rows, top + height - 1);
-    flag_reader reader = {.next = start * height * width, .end = stop * height * width};
+    const grid_axis cols = job->cols;
+    const int64_t width = a->block[1], size = ct_block_size(a), across = ct_line_length(a);
+    const int64_t top = line * a->block[0], first_row = offset_of(job->rows, top);
+    const bool one_row = first_row == offset_of(job->rows, top + a->block[0] - 1);
+    const bool full = count_values(a, start * size, (stop - start) * size) == (stop - start) * size;
     for (int64_t p = start; p < stop; p++) {
         int64_t index = ct_index_once(a->inner, p);
         if (!ct_in_range(index, across)) return false;
         int64_t left = index * width, first_col = offset_of(cols, left);
-        if (one_row && first_col == offset_of(cols, left + width - 1)) {
-            grid[first_row + first_col] += read_flags(&reader, a, height * width);
-            continue;
-        }
-        for (int64_t row = top; row < top + height; row++)
-            for (int64_t col = left; col < left + width; col++)
-                grid[offset_of(rows, row) + offset_of(cols, col)] += read_flags(&reader, a, 1);
+        if (one_row && first_col == offset_of(cols, left + width - 1))
+            grid[first_row + first_col] += full ? size : count_values(a, p * size, size);
+        else
+            count_cut_block(job, grid, p, top, left);
     }
     return true;
 }

@@ -13,6 +13,11 @@ static inline int ct_line_axis(const ct_sparse *a) {
     return a->format == CT_CSC;
 }
 
+/* Whether both index arrays of a compressed matrix are int32. */
+static inline bool ct_is_narrow(const ct_sparse *a) {
+    return a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
+}
+
 /* Evaluates body(width, size, ...). For int32 indices and items of 1, 4 or 8 bytes, the usual
  * cases, both are constants; otherwise the width is CT_ANY_WIDTH and the size 0. */
 #define CT_SPECIALISE(all_int32, item_size, body, ...)                                             \

@@ -29,33 +29,47 @@ static void add_entry(const search *job, int64_t i, int64_t p) {
     type->add((char *)job->to + i * type->size, ct_array_item(&job->a->values, p));
 }
 
-CT_INLINE bool search_lines(ct_dtype width, int64_t size, const search *shared, int64_t first,
-                            int64_t last) {
-    search job = *shared;
-    const ct_sparse *a = job.a;
-    ct_array inner = ct_with_width(a->inner, width);
-    int line_axis = ct_line_axis(a);
+/* The position of `index` among the sorted entries p to stop - 1, or a negative number. */
+CT_INLINE int64_t find_sorted(ct_array inner, int64_t p, int64_t stop, int64_t index) {
+    if (stop - p > SHORT_LINE) {
+        if (ct_index_once(inner, p) < index) p = ct_lower_bound(inner, 1, p, stop - 1, index);
+        stop = p + 1;
+    }
+    int64_t match = -1;
+    for (; p < stop; p++)
+        match = ct_index_once(inner, p) == index ? p : match;
+    return match;
+}
+
+CT_INLINE bool search_lines_as(ct_dtype width, int64_t size, bool listed, const search *job,
+                               int64_t first, int64_t last) {
+    const ct_sparse *a = job->a;
+    ct_array outer = ct_with_width(a->outer, width), inner = ct_with_width(a->inner, width);
+    int axis = ct_line_axis(a);
+    const int64_t *lines = listed ? job->points[axis] : NULL;
+    const int64_t *indices = listed ? job->points[!axis] : NULL;
+    int64_t first_line = job->origin[axis], first_index = job->origin[!axis];
+    const void *values = a->values.data;
+    void *to = job->to;
+    bool sorted = a->canonical;
     if (!size) size = ct_item_size(a->values.dtype);
-    for (int64_t i = first, p, stop; i < last; i++) {
-        if (!ct_line_bounds(a, point_at(&job, line_axis, i), &p, &stop)) return false;
-        int64_t index = point_at(&job, !line_axis, i);
-        ct_move_item(job.to, i, zero, 0, size);
-        if (!a->canonical) {
-            for (; p < stop; p++)
-                if (ct_index_once(inner, p) == index) add_entry(shared, i, p);
-            continue;
-        }
-        if (stop - p > SHORT_LINE) {
-            if (ct_index_once(inner, p) < index) p = ct_lower_bound(inner, 1, p, stop - 1, index);
-            stop = p + 1;
-        }
-        uint64_t match = 0; /* its position plus one */
-        for (; p < stop; p++)
-            match |= -(uint64_t)(ct_index_once(inner, p) == index) & (uint64_t)(p + 1);
-        if (ct_in_range((int64_t)match - 1, stop))
-            ct_move_item(job.to, i, a->values.data, (int64_t)match - 1, size);
+    for (int64_t i = first; i < last; i++) {
+        int64_t line = listed ? lines[i] : first_line + i;
+        int64_t index = listed ? indices[i] : first_index + i;
+        int64_t p = ct_index_once(outer, line), stop = ct_index_once(outer, line + 1);
+        if ((uint64_t)p > (uint64_t)stop || (uint64_t)stop > (uint64_t)inner.length) return false;
+        int64_t match = sorted ? find_sorted(inner, p, stop, index) : -1;
+        ct_move_item(to, i, match < 0 ? zero : values, ct_max(match, 0), size);
+        for (; CT_UNLIKELY(!sorted) && p < stop; p++)
+            if (ct_index_once(inner, p) == index) add_entry(job, i, p);
     }
     return true;
+}
+
+CT_INLINE bool search_lines(ct_dtype width, int64_t size, const search *job, int64_t first,
+                            int64_t last) {
+    return job->points ? search_lines_as(width, size, true, job, first, last)
+                       : search_lines_as(width, size, false, job, first, last);
 }
 
 static void search_coordinates(const search *job, int64_t i) {
@@ -85,8 +99,8 @@ static ct_status search_task(void *context, int64_t task, int worker, ct_error *
             search_coordinates(job, i);
         return CT_OK;
     }
-    bool valid = CT_SPECIALISE(a->inner.dtype == CT_I32, ct_item_size(a->values.dtype),
-                               search_lines, job, first, last);
+    bool valid = CT_SPECIALISE(ct_is_narrow(a), ct_item_size(a->values.dtype), search_lines, job,
+                               first, last);
     return valid ? CT_OK : ct_indices_changed(a, error);
 }
 

@@ -37,15 +37,20 @@ static ct_status sum_integers(ct_array *out, const ct_groups *groups, const ct_a
     return ct_group_totals(out, groups, &terms, CT_VALUE, NULL, error);
 }
 
+CT_INLINE void copy_every_other(void *to, const void *from, int first, int64_t n, int64_t size) {
+    for (int64_t i = 0; i < n; i++)
+        ct_move_item(to, i, from, 2 * i + first, size);
+}
+
 /* The real (0) or imaginary (1) parts of `values`, as floats that hold them. */
 static ct_status part_of(ct_array *out, const ct_array *values, int part, ct_error *error) {
     ct_dtype dtype = values->dtype;
     if (dtype < CT_C64) return ct_values_as(out, values, ct_promote(dtype, CT_F32), error);
-    int64_t size = ct_item_size(dtype);
     CT_TRY(ct_array_new(out, dtype == CT_C64 ? CT_F32 : CT_F64, values->length, error));
-    if (values->length)
-        ct_cast(out->dtype, out->data, out->dtype, (char *)values->data + part * size / 2, size,
-                values->length);
+    if (dtype == CT_C64)
+        copy_every_other(out->data, values->data, part, out->length, sizeof(float));
+    else
+        copy_every_other(out->data, values->data, part, out->length, sizeof(double));
     return CT_OK;
 }
 

@@ -130,8 +130,7 @@ static ct_status count_work(ct_array *out, const ct_sparse *a, const ct_sparse *
 static ct_status allocate_scratch(product *job, int threads, ct_error *error) {
     const ct_sparse *a = job->a, *b = job->b;
     ct_dtype width = ct_index_dtype(ct_max(a->shape[0], b->shape[1]));
-    job->narrow = width == CT_I32 && a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32 &&
-                  b->outer.dtype == CT_I32 && b->inner.dtype == CT_I32;
+    job->narrow = width == CT_I32 && ct_is_narrow(a) && ct_is_narrow(b);
     job->stride = b->shape[1] + CT_CACHE_LINE;
     int64_t length = ct_mul_sat(job->stride, threads);
     CT_TRY(ct_array_zeros(&job->marks, width, length, error));

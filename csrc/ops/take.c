@@ -139,39 +139,73 @@ static ct_status take_lines(ct_sparse *out, const ct_sparse *a, const ct_selecti
 
 /* ---- Any other axis: look at every entry ---- */
 
-static int64_t count_copies(ct_array places, const int64_t *next, int64_t *copies, int64_t count) {
-    for (int64_t place = count - 1; place >= 0; place--)
-        copies[place] = 1 + (next[place] < 0 ? 0 : copies[next[place]]);
-    int64_t total = 0;
-    for (int64_t p = 0; p < places.length; p++)
-        total = ct_add_sat(total, copies[ct_index(places, p)]);
-    return total;
+/* Each entry of `a` stands at the first place where its index was chosen, and is to be repeated at
+ * the others. */
+typedef struct {
+    const ct_sparse *a;
+    ct_sparse *out;
+    const int64_t *next;  /* for each place, the following one with its index, or -1 */
+    const int64_t *outer; /* where each line goes */
+} repeating;
+
+CT_INLINE bool repeat_in_lines_as(ct_dtype width, int64_t size, repeating job, int64_t first,
+                                  int64_t last) {
+    ct_array places = ct_with_width(job.a->inner, width);
+    ct_array new_places = ct_with_width(job.out->inner, width);
+    const void *values = job.a->values.data;
+    void *new_values = job.out->values.data;
+    if (!size) size = ct_item_size(job.a->values.dtype);
+    int64_t stop = ct_index(job.a->outer, last), at = job.outer[first];
+    for (int64_t p = ct_index(job.a->outer, first); p < stop; p++) {
+        for (int64_t place = ct_index(places, p); place >= 0; place = job.next[place], at++) {
+            ct_set_index(new_places, at, place);
+            ct_move_item(new_values, at, values, p, size);
+        }
+    }
+    return true;
 }
 
-/* Each entry of `a` stands at the first place where its index was chosen. Repeats it at the others:
- * next[place] is the following one, or -1. `next` has as much room again for scratch. */
+static void repeat_in_lines(const void *context, int64_t first, int64_t last, int worker) {
+    (void)worker;
+    const repeating *job = context;
+    (void)CT_SPECIALISE(job->a->inner.dtype == CT_I32 && job->out->inner.dtype == CT_I32,
+                        ct_item_size(job->a->values.dtype), repeat_in_lines_as, *job, first, last);
+}
+
+static ct_status repeat_in_coo(const repeating *job, int axis, ct_error *error) {
+    const ct_sparse *a = job->a, *out = job->out;
+    int64_t size = ct_item_size(a->values.dtype);
+    for (int64_t p = 0, at = 0; p < a->values.length; p++) {
+        for (int64_t place = ct_index(a->coords[axis], p); place >= 0; place = job->next[place]) {
+            CT_TRY(ct_poll_every(at, error));
+            for (int other = 0; other < a->ndim; other++)
+                ct_set_index(out->coords[other], at,
+                             other == axis ? place : ct_index(a->coords[other], p));
+            ct_move_item(out->values.data, at++, a->values.data, p, size);
+        }
+    }
+    return CT_OK;
+}
+
+/* `next` has as much room again for scratch. COO counts as one line. */
 static ct_status repeat_entries(ct_sparse *out, const ct_sparse *a, int axis, int64_t *next,
                                 ct_error *error) {
     bool coo = a->format == CT_COO;
     ct_array places = coo ? a->coords[axis] : a->inner;
-    int64_t length = a->shape[axis], size = ct_item_size(a->values.dtype);
-    CT_TRY(
-        new_like(out, a, axis, length, count_copies(places, next, next + length, length), error));
-    ct_array new_places = coo ? out->coords[axis] : out->inner;
-    for (int64_t line = 0, p = 0, at = 0; line < (coo ? 1 : ct_line_count(a)); line++) {
-        for (int64_t stop = coo ? places.length : ct_index(a->outer, line + 1); p < stop; p++) {
-            for (int64_t place = ct_index(places, p); place >= 0; place = next[place], at++) {
-                CT_TRY(ct_poll_every(at, error));
-                for (int other = 0; coo && other < a->ndim; other++)
-                    ct_set_index(out->coords[other], at, ct_index(a->coords[other], p));
-                ct_set_index(new_places, at, place);
-                ct_move_item(out->values.data, at, a->values.data, p, size);
-            }
-        }
-        if (!coo) ct_set_index(out->outer, line + 1, at);
-    }
-    out->canonical = false;
-    return CT_OK;
+    int64_t length = a->shape[axis], lines = coo ? 1 : ct_line_count(a), *copies = next + length;
+    for (int64_t place = length - 1; place >= 0; place--)
+        copies[place] = 1 + (next[place] < 0 ? 0 : copies[next[place]]);
+    CT_SCOPED(ct_array) work = {0};
+    CT_TRY(ct_array_new(&work, CT_I64, lines + 1, error));
+    int64_t *outer = work.data, total = outer[0] = 0;
+    for (int64_t line = 0, p = 0; line < lines; outer[++line] = total)
+        for (int64_t stop = coo ? places.length : ct_index(a->outer, line + 1); p < stop; p++)
+            total = ct_add_sat(total, copies[ct_index(places, p)]);
+    CT_TRY(new_like(out, a, axis, length, total, error));
+    repeating job = {a, out, next, outer};
+    if (coo) return repeat_in_coo(&job, axis, error);
+    ct_copy_indices(out->outer, 0, work, 0, lines + 1, 0);
+    return ct_for_lines(&work, ct_threads_for_lines(&work), repeat_in_lines, &job, error);
 }
 
 static ct_status take_listed(ct_sparse *out, const ct_sparse *a, int axis,
