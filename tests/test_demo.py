@@ -11,3 +11,5 @@ def test_the_demo_learns_and_both_ways_agree(capsys):
     assert dense == sparse > 70
     assert same == total
     assert "served sparse" in text
+    for topic, example in zip(["archives", "numbers", "web"], _demo.EXAMPLES, strict=True):
+        assert re.search(f"{topic} +{example}", text)

@@ -30,6 +30,11 @@ TOPICS = {
     "urllib.request wsgiref.handlers",
 }
 COLUMNS = 2**18
+EXAMPLES = [
+    "Extract every member of the compressed archive",
+    "Round the decimal to three digits of precision",
+    "Follow the redirect and send the cookie with the request",
+]
 
 
 def _docstrings(owner: object, module: str) -> Iterator[str]:
@@ -101,6 +106,26 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), min(timeit.repeat(call, number=1, repeat=3))
 
 
+def _compare(session: Any, plain: Any, X: SparseTensor, topics: NDArray[np.int64]) -> None:
+    """Score `X` with ctensor's `session` and with the `plain` one, and print how they did."""
+    ours, our_seconds = _timed(lambda: session.run(None, {"X": X}))
+    theirs, their_seconds = _timed(lambda: plain.run(None, {"X": X.toarray()}))
+    dense_bytes = len(topics) * COLUMNS * X.dtype.itemsize
+    print(f"\n   {'':26}{'accuracy':>9}{'time':>13}{'input memory':>15}")
+    for name, (predicted, _), seconds, size in [
+        ("toarray() + ONNX Runtime", theirs, their_seconds, dense_bytes),
+        ("ctensor", ours, our_seconds, X.nbytes),
+    ]:
+        accuracy = np.mean(predicted == topics)
+        print(f"   {name:26}{accuracy:9.1%}{seconds * 1e3:10.2f} ms{size / 1e6:12.2f} MB")
+    print(
+        f"\n   The two agree on {np.sum(ours[0] == theirs[0])} of {len(topics)} topics, and their "
+        f"probabilities differ by at most {np.abs(ours[1] - theirs[1]).max():.0e}.\n"
+        f"   ctensor was {their_seconds / our_seconds:,.0f} times faster, "
+        f"on an input {dense_bytes / X.nbytes:,.0f} times smaller."
+    )
+
+
 def main() -> None:
     """Train a small topic model on docstrings, and score it with and without `toarray()`."""
     onnx, onnxruntime = require("onnx", "demo"), require("onnxruntime", "demo")
@@ -113,7 +138,8 @@ def main() -> None:
     print(f"   The task is to tell their topic: {', '.join(TOPICS)}.")
 
     vectorizer = text.HashingVectorizer(n_features=COLUMNS, stop_words="english")
-    X = from_sklearn(vectorizer).transform(texts)
+    featurizer = from_sklearn(vectorizer)
+    X = featurizer.transform(texts)
     train, test = X[held_out:], X[:held_out]
     print(f"2. Hashed their words into {COLUMNS:,} columns.")
     print(f"   A row stores {X.nnz / len(texts):.0f} of them on average; the others are zero.")
@@ -129,20 +155,11 @@ def main() -> None:
     print(f"4. Wrote it as an ordinary ONNX model ({len(model) / 1e6:.1f} MB). ctensor explains:")
     print("".join(f"     {line}\n" for line in session.explain().splitlines()), end="")
 
-    print(f"5. Scored the other {held_out} rows both ways.\n")
-    ours, our_seconds = _timed(lambda: session.run(None, {"X": test}))
-    theirs, their_seconds = _timed(lambda: plain.run(None, {"X": test.toarray()}))
-    dense_bytes = held_out * COLUMNS * test.dtype.itemsize
-    print(f"   {'':26}{'accuracy':>9}{'time':>13}{'input memory':>15}")
-    for name, (predicted, _), seconds, size in [
-        ("toarray() + ONNX Runtime", theirs, their_seconds, dense_bytes),
-        ("ctensor", ours, our_seconds, test.nbytes),
-    ]:
-        accuracy = np.mean(predicted == topics[:held_out])
-        print(f"   {name:26}{accuracy:9.1%}{seconds * 1e3:10.2f} ms{size / 1e6:12.2f} MB")
-    print(
-        f"\n   The two agree on {np.sum(ours[0] == theirs[0])} of {held_out} topics, and their "
-        f"probabilities differ by at most {np.abs(ours[1] - theirs[1]).max():.0e}.\n"
-        f"   ctensor was {their_seconds / our_seconds:,.0f} times faster, "
-        f"on an input {dense_bytes / test.nbytes:,.0f} times smaller."
-    )
+    print('5. Labelled new text, with session.run(None, {"X": featurizer.transform(texts)}):')
+    labels, _ = session.run(None, {"X": featurizer.transform(EXAMPLES)})
+    for example, label in zip(EXAMPLES, labels, strict=True):
+        print(f"     {list(TOPICS)[label]:10}{example}")
+
+    print(f"6. Scored the {held_out} held-out rows, dense and sparse.")
+    _compare(session, plain, test, topics[:held_out])
+    print("\nTo serve a model of your own, see docs/serve-a-text-model.md.")

@@ -31,6 +31,9 @@ def test_hashed_dicts_pairs_and_strings(options):
     assert_matches(FeatureHasher(input_type="pair", **options), pairs)
     words = [text.split() for text in PROSE[:5]] + [(), {"set"}, np.array(["a", "b", "a"])]
     assert_matches(FeatureHasher(input_type="string", dtype=np.int32, **options), words)
+    assert_matches(
+        FeatureHasher(input_type="string", **options), np.array([["a", "b"], ["c", "c"]])
+    )
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,7 @@ def test_kinds_of_table(rng, table):
         ),
         ([[["a"], 1]], TypeError, "column 0 must hold categories: .*unhashable"),
         ([["a", 1], ["a"]], ValueError, r"inputs\[1\] is \['a'\], expected a row of 2 values"),
+        ([{"x": "a", "y": 1}, {"x": "b"}], ValueError, r"inputs\[1\] .* with the key 'y'"),
         (["ab"], ValueError, r"inputs\[0\] is 'ab', expected a row"),
         ("ab", TypeError, "single string"),
         (np.zeros((1, 3)), ValueError, r"shape \(1, 3\), expected a table of 2 columns"),
@@ -103,6 +104,13 @@ def test_bad_tables(inputs, error, message):
     encoder = OneHotEncoder().fit(pd.DataFrame({"x": ["a", "b"], "y": [1, 2]}))
     with pytest.raises(error, match=message):
         ct.features.from_sklearn(encoder).transform(inputs)
+
+
+def test_a_list_of_dicts_is_a_table():
+    frame = pd.DataFrame({"x": ["a", "b"], "y": [1, 2]})
+    encoder = OneHotEncoder().fit(frame)
+    rows = [{"y": 1, "x": "a", "unused": None}, {"x": "b", "y": 2}]
+    assert_same(ct.features.from_sklearn(encoder).transform(rows), encoder.transform(frame))
 
 
 @pytest.mark.parametrize("handle_unknown", ["ignore", "infrequent_if_exist", "warn"])

@@ -32,8 +32,8 @@ class Featurizer:
         """Return a float32 CSR matrix with a row for each document, record or row of `inputs`.
 
         Documents and records come in a list or other iterable, a numpy array, or a pandas or Arrow
-        column. A table is a data frame, an Arrow table, a dict of columns, a list of rows, or a
-        dense or sparse matrix.
+        column. A table is a data frame, an Arrow table, a dict of columns, a list of rows or of
+        dicts, or a dense or sparse matrix.
         """
         return self._stage.run(inputs)
 

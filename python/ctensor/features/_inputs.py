@@ -40,7 +40,9 @@ def as_items(inputs: Any, what: str) -> Iterable[Any]:
         raise ValueError(f"inputs has shape {shape}, expected one column of {what}")
     if isinstance(inputs, (Mapping, Set)) or not isinstance(inputs, Iterable):
         raise TypeError(f"inputs must be a list of {what}, not {type(inputs).__name__}")
-    if hasattr(inputs, "to_pylist"):
+    if getattr(getattr(inputs, "dtype", None), "storage", None) == "pyarrow":
+        inputs = getattr(inputs, "array", inputs).__arrow_array__()  # pandas' own way is far slower
+    if hasattr(type(inputs), "to_pylist"):
         inputs = inputs.to_pylist()
     elif hasattr(inputs, "__array__"):
         inputs = (inputs if isinstance(inputs, np.ndarray) else column_array(inputs)).tolist()
@@ -83,6 +85,20 @@ class Frame:
 Table: TypeAlias = Frame | SparseTensor | NDArray[Any]
 
 
+class _NamedRows:
+    """The columns of a list of dicts, such as a JSON request holds."""
+
+    def __init__(self, rows: list[Any]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, name: Any) -> list[Any]:
+        for position, row in enumerate(self._rows):
+            if not isinstance(row, Mapping) or name not in row:
+                found = f"inputs[{position}] is {reprlib.repr(row)}"
+                raise ValueError(f"{found}, expected a dict with the key {name!r}")
+        return [row[name] for row in self._rows]
+
+
 def _count_rows(columns: Mapping[Any, Any]) -> int:
     for name, column in columns.items():
         if isinstance(column, (str, bytes)) or not hasattr(column, "__len__"):
@@ -102,13 +118,16 @@ def _read_table(inputs: Any, width: int) -> Table:
         if len(present := set(names)) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise ValueError(f"inputs has several columns named {repeated!r}")
-        rows = _count_rows(inputs) if isinstance(inputs, Mapping) else len(inputs)
-        return Frame(inputs, rows, names, present)
+        count = _count_rows(inputs) if isinstance(inputs, Mapping) else len(inputs)
+        return Frame(inputs, count, names, present)
     if is_sparse(inputs):
         return sparse(inputs)
     if hasattr(inputs, "__array__"):
         return np.asarray(inputs)
-    return _stack_rows(list(as_items(inputs, "rows")), width)
+    rows = list(as_items(inputs, "rows"))
+    if rows and isinstance(rows[0], Mapping):
+        return Frame(_NamedRows(rows), len(rows), list(rows[0]), rows[0].keys())
+    return _stack_rows(rows, width)
 
 
 def _check_row(row: Any, position: int, width: int) -> None:

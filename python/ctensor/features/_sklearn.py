@@ -27,11 +27,11 @@ def describe(estimator: Any, width: int | None = None) -> Recipe:
     if reader := _reader(estimator):
         return reader(estimator, width)
     supported = ", ".join(name for name in _READERS if name != "FunctionTransformer")
-    hint = "; leave a pipeline's model out, as in pipeline[:-1]"
+    hint = "; cut a pipeline before it, as in pipeline[:-1], and export the rest to ONNX"
     raise TypeError(
         f"{type(estimator).__name__} cannot be converted, expected one of scikit-learn's "
         + supported
-        + (hint if hasattr(estimator, "predict") else "")
+        + (hint if hasattr(estimator, "fit") else "")
     )
 
 

@@ -90,13 +90,16 @@ class Records(Stage):
     def __init__(self, recipe: Recipe, final: bool) -> None:
         super().__init__(recipe, final)
         aliases = {hashable(name): alias(column) for name, column in recipe["other_names"]}
-        self._takes_dicts = recipe["input_type"] == "dict"
-        self._reader = (recipe["input_type"], utf8(recipe["separator"]), aliases)
+        self._input_type = recipe["input_type"]
+        self._reader = (self._input_type, utf8(recipe["separator"]), aliases)
         self._key_map = key_map(recipe)
 
     def run(self, inputs: Any) -> SparseTensor:
-        is_one = self._takes_dicts and isinstance(inputs, Mapping)
-        records = [inputs] if is_one else as_items(inputs, "records")
+        if self._input_type == "dict" and isinstance(inputs, Mapping):
+            inputs = [inputs]
+        elif self._input_type == "string" and isinstance(inputs, np.ndarray) and inputs.ndim == 2:
+            inputs = inputs.tolist()
+        records = as_items(inputs, "records")
         return _ctensor._vectorize_records(records, self._reader, self._key_map, self._output)
 
 
