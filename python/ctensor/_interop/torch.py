@@ -55,6 +55,13 @@ def _lend(array: Any, dtype: Any = None) -> Any:
 
 def to_torch(tensor: SparseTensor) -> Any:
     """Return a torch sparse tensor over the memory of `tensor`, as far as torch can use it."""
+    try:
+        return _share(tensor)
+    except RuntimeError as error:  # for a shape that overflows, or indices that were overwritten
+        raise ValueError(f"torch cannot take this tensor: {error}") from error
+
+
+def _share(tensor: SparseTensor) -> Any:
     if tensor.format == "coo":
         if tensor._coords()[0].dtype == np.int64:
             tensor._expose()
