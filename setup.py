@@ -1,6 +1,7 @@
 """Builds the one extension. Everything else about the package is in pyproject.toml."""
 
 import os
+import shlex
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,9 +15,10 @@ ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 # Vector instructions are enabled per file by pragmas, so there is no -march here. Contraction is
 # off because compilers differ on when they fuse a * b + c; kernels spell out their FMAs.
-FLAGS = ["-std=c11", "-O3", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]
-if "CFLAGS" not in os.environ:
-    FLAGS.append("-g0")
+FLAGS = ["-std=c11", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]
+
+# Unlike CFLAGS, these come last and so override the above: for debuggers, sanitizers and coverage.
+LAST_FLAGS = ["-pthread", *shlex.split(os.environ.get("CTENSOR_CFLAGS", ""))]
 
 
 def files(*patterns: str) -> list[str]:
@@ -47,8 +49,8 @@ setup(
             depends=files("*.h", "*.inc"),
             include_dirs=["csrc", numpy.get_include()],
             define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
-            extra_compile_args=[*FLAGS, "-pthread"],
-            extra_link_args=["-pthread"],
+            extra_compile_args=FLAGS + LAST_FLAGS,
+            extra_link_args=LAST_FLAGS,
             libraries=["m"],
             py_limited_api=ABI3,
         )

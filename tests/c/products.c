@@ -102,6 +102,7 @@ static ct_status multiply(test_case *c, bool packed, int threads, ct_error *erro
              threads, packed ? ct_plan_layout(&c->plan).text : "not packed");
     memcpy(c->y.memory.data, c->y_before.data, (size_t)ct_array_bytes(&c->y_before));
     ct_set_num_threads(threads);
+    ct_threads_for(INT32_MAX); /* short jobs get threads only in the wake of others */
     return packed ? ct_plan_multiply(&c->plan, &c->product, error)
                   : ct_multiply(&c->sparse.a, &c->product, error);
 }
@@ -127,7 +128,7 @@ static void check_product(test_case *c, bool packed) {
     CT_SCOPED(ct_array) serial = {0};
     CHECK_OK(ct_array_copy(&serial, &c->y.memory, c->y.memory.dtype, &error));
     check_gaps_in_y(c);
-    if (c->sparse.a.values.length * c->y.m.cols < 10000) return; /* too small for threads */
+    if (c->sparse.a.values.length * c->y.m.cols < 3000) return; /* too small for threads */
     CHECK_OK(multiply(c, packed, 2 + (int)random_below(4), &error));
     CHECK(y_has_bytes(c, &serial), "the bits depend on the number of threads");
 }
