@@ -1,4 +1,4 @@
-"""What Dask asks of a chunk, asked directly."""
+"""numpy's functions on a SparseTensor, which are also what Dask asks of a chunk."""
 
 import dask.array as da
 import numpy as np
@@ -21,6 +21,26 @@ CUBE = np.random.default_rng(0).integers(-9, 9, (2, 3, 4)).clip(0)
         "np.take(a, [23, 0, 5])",
         "np.tensordot(a[0], a[1], ([1], 1))",
         "np.tensordot(a[0], [1, 2, 3, 4], 1)",
+        "np.dot(a[0], a[1].T)",
+        "np.dot(CUBE[0, 0], a[1].T)",
+        "np.dot(2, a)",
+        "np.copy(a)",
+        "np.astype(a, bool)",
+        "np.ravel(a)",
+        "np.argwhere(a)",
+        "np.any(a, axis=1)",
+        *(f"np.diag(a[{key}], {k})" for key in ("1", "1, 2") for k in (-1, 0, 2)),
+        "np.diagonal(a[0], offset=1)",
+        "np.trace(a[1], 1)[None]",
+        *(
+            f"np.{name}(a{key}, {k})"
+            for name in ("triu", "tril")
+            for key, k in [("", 1), ("[0].T", -1)]
+        ),
+        "np.clip(a, 0, 3)",
+        "np.clip(a, max=3)",
+        "np.round(a / 7, 1)",
+        "np.nan_to_num(np.sqrt(a - a * (a > 4) * 2), nan=-1)",
         "np.squeeze(a[:1, None, 1:])",
         "a[:1, :, :1].squeeze(-1)",
         "np.transpose(a[0])",
@@ -28,9 +48,16 @@ CUBE = np.random.default_rng(0).integers(-9, 9, (2, 3, 4)).clip(0)
         "np.array([np.size(a), np.ndim(a), *np.shape(a)])",
     ],
 )
+@np.errstate(invalid="ignore")
 def test_numpy_functions_give_numpys_values(expression):
     result, expected = (eval(expression, globals(), {"a": a}) for a in (ct.sparse(CUBE), CUBE))
     assert ct.sparse(result).toarray().tolist() == expected.tolist()
+
+
+def test_duplicates_are_summed_before_a_function_of_the_values():
+    a = ct.SparseTensor.coo([2, 2], [1, 1], (2,))
+    assert np.clip(a, 0, 3).toarray().tolist() == [0, 3]
+    assert np.diag(a).toarray().tolist() == [[0, 0], [0, 4]]
 
 
 def test_size_does_not_overflow():
@@ -46,6 +73,12 @@ def test_refusals():
         a.squeeze("rows")
     with pytest.raises(TypeError, match="sums over one axis"):
         np.tensordot(a, a)
+    with pytest.raises(TypeError, match="would be dense"):
+        np.clip(a, 1, 2)
+    with pytest.raises(TypeError, match="takes numbers"):
+        np.clip(a, 0, np.ones(a.nnz))
+    with pytest.raises(ValueError, match="2 axes or more"):
+        np.triu(a[0])
 
 
 def test_other_array_types_get_their_turn():

@@ -142,6 +142,17 @@ static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *args, PyObject
     return ct_py_elementwise(&operation, left, right);
 }
 
+/* ---- numpy's other functions ---- */
+
+static PyObject *array_function(PyObject *self, PyObject *args) {
+    return ct_py_call_adapter("array_function", self, args, NULL);
+}
+
+/* Above ndarray's 0, so that a sparse chunk decides how Dask joins a mixed list. */
+static PyObject *get_priority(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
+    return PyFloat_FromDouble(10);
+}
+
 /* ---- Comparison ---- */
 
 /* 1 if `a` and `b` hold the same elements, by numpy's comparison of their dtypes. */
@@ -164,7 +175,9 @@ static int is_equal(PyObject *self, PyObject *other) {
     ct_py_operand_kind kind = ct_py_kind_of(other);
     if (kind == CT_IS_FOREIGN || kind == CT_IS_SCALAR) return 0;
     if (PyArray_Check(other) && !PyArray_NDIM((PyArrayObject *)other)) return 0;
-    CT_REF(PyObject) sparse = ct_py_as_sparse(ct_py_state_of(self), other);
+    ct_dtype dtype = ct_py_sparse_of(self)->values.dtype;
+    CT_REF(PyObject) operand = ct_py_list_beside(other, dtype, "other");
+    CT_REF(PyObject) sparse = operand ? ct_py_as_sparse(ct_py_state_of(self), operand) : NULL;
     return sparse ? same_elements(ct_py_sparse_of(self), ct_py_sparse_of(sparse)) : -1;
 }
 
@@ -228,6 +241,14 @@ static PyMethodDef methods[] = {
     {"__array_ufunc__", CT_METHOD(array_ufunc), CT_KEYWORDS,
      "__array_ufunc__($self, ufunc, method, /, *inputs, **kwargs)\n--\n\n"
      "Apply a ufunc that keeps zero at zero."},
+    {"__array_function__", array_function, METH_VARARGS,
+     "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
+     "Run numpy.concatenate, numpy.clip and the like without going dense."},
+    {0},
+};
+
+static PyGetSetDef attributes[] = {
+    {"__array_priority__", get_priority, NULL, "Ranks the type above ndarray.", NULL},
     {0},
 };
 
@@ -253,4 +274,5 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-const ct_py_part ct_py_arithmetic_part = {.sparse_methods = methods, .sparse_slots = slots};
+const ct_py_part ct_py_arithmetic_part = {
+    .sparse_methods = methods, .sparse_attributes = attributes, .sparse_slots = slots};

@@ -16,6 +16,18 @@ GETTER(ndim) {
     return PyLong_FromLong(ct_py_sparse_of(self)->ndim);
 }
 
+/* A Python int, since the product of the sides may not fit 64 bits. */
+GETTER(size) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    PyObject *size = PyLong_FromLong(1);
+    for (int i = 0; size && i < a->ndim; i++) {
+        CT_REF(PyObject) before = size;
+        CT_REF(PyObject) side = PyLong_FromLongLong(a->shape[i]);
+        size = side ? PyNumber_Multiply(before, side) : NULL;
+    }
+    return size;
+}
+
 GETTER(dtype) {
     return (PyObject *)ct_py_descr(ct_py_sparse_of(self)->values.dtype);
 }
@@ -54,6 +66,21 @@ GETTER(values) {
     const ct_sparse *a = ct_py_sparse_of(self);
     const int64_t blocks[] = {a->inner.length, a->block[0], a->block[1]};
     return ct_py_view(&a->values, 3, a->format == CT_BSR ? blocks : NULL, NULL, true);
+}
+
+/* `A.values *= 2` ends by assigning the view that it has already changed, so that must not fail. */
+static int set_values(PyObject *self, PyObject *given, void *Py_UNUSED(closure)) {
+    CT_REF(PyArrayObject) own = (PyArrayObject *)get_values(self, NULL);
+    if (!own) return -1;
+    PyArrayObject *array = given && PyArray_Check(given) ? (PyArrayObject *)given : NULL;
+    if (array && PyArray_SAMESHAPE(array, own) && PyArray_EquivArrTypes(array, own) &&
+        PyArray_IS_C_CONTIGUOUS(array) &&
+        (PyArray_DATA(array) == PyArray_DATA(own) || !PyArray_SIZE(own)))
+        return 0;
+    PyErr_SetString(PyExc_AttributeError,
+                    "values cannot be replaced by another array; overwrite them, as in "
+                    "A.values[...] = new, or make a new tensor, as numpy.log1p(A) does");
+    return -1;
 }
 
 /* Borrowed indices stay as writable as they came; private ones never are. */
@@ -116,14 +143,15 @@ static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The length of each axis.", NULL},
     {"dense_shape", get_shape, NULL, "The same as shape, under ONNX Runtime's name.", NULL},
     {"ndim", get_ndim, NULL, "The number of axes.", NULL},
+    {"size", get_size, NULL, "The number of elements, absent ones included; see also nnz.", NULL},
     {"dtype", get_dtype, NULL, "The numpy dtype of the values.", NULL},
     {"nnz", get_nnz, NULL, "The number of stored values, zeros and duplicates included.", NULL},
     {"nbytes", get_nbytes, NULL, "The bytes that the values and indices take.", NULL},
     {"density", get_density, NULL, "nnz as a share of all the elements.", NULL},
     {"name", get_name, NULL, "The name given at construction, or None.", NULL},
     {"block_shape", get_block_shape, NULL, "(height, width) of a block, or None.", NULL},
-    {"values", get_values, NULL, "A view of the stored values: (nnz,), or (blocks, height, width).",
-     NULL},
+    {"values", get_values, set_values,
+     "A view of the stored values: (nnz,), or (blocks, height, width).", NULL},
     {"indices", get_indices, NULL,
      "A dict of views: 'coo_indices', or 'inner_indices' and 'outer_indices'.\n\n"
      "Indices that ctensor made are read-only. Where the axes of a 'coo' tensor are\n"

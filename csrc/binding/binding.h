@@ -140,6 +140,13 @@ PyObject *ct_py_view(const ct_array *array, int ndim, const int64_t *shape, cons
 PyArrayObject *ct_py_as_ndarray(PyObject *object, PyArray_Descr *descr, ct_py_copy copy,
                                 const char *what);
 
+/* `object` itself, unless it is a list that will meet values of dtype `partner` in double
+ * precision. Then it is an ndarray whose floats have not been rounded to float32 first. */
+PyObject *ct_py_list_beside(PyObject *object, ct_dtype partner, const char *what);
+
+/* Whether `object` is a sparse tensor or a plan, of ours or of scipy, pydata/sparse or torch. */
+bool ct_py_is_any_sparse(PyObject *object);
+
 /* ---- Tensor (tensor.c) ---- */
 
 /* The ndarray inside a Tensor, borrowed; NULL, with no exception, for any other object. */

@@ -32,11 +32,12 @@ static PyObject *asformat(PyObject *self, PyObject *args, PyObject *kwargs) {
     ct_py_shape block = {2, {a->block[0], a->block[1]}};
     if (block_shape != Py_None) {
         if (!ct_py_shape_converter(block_shape, &block)) return NULL;
-        if (format != CT_BSR || block.ndim != 2)
-            return PyErr_Format(PyExc_ValueError,
-                                "block_shape is (height, width) and goes with 'block_sparse', but "
-                                "got %R with '%s'",
-                                block_shape, ct_format_names[format]);
+        if (format != CT_BSR)
+            return PyErr_Format(PyExc_ValueError, "block_shape goes with 'block_sparse', not '%s'",
+                                ct_format_names[format]);
+        if (block.ndim != 2)
+            return PyErr_Format(PyExc_ValueError, "block_shape must be (height, width), not %R",
+                                block_shape);
     }
     if (format == a->format && !memcmp(block.sides, a->block, sizeof a->block))
         return Py_NewRef(self);

@@ -20,8 +20,8 @@ ct_py_operand_kind ct_py_kind_of(PyObject *object) {
     if (PyArray_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
         ct_py_tensor_array(object))
         return CT_IS_DENSE;
+    if (ct_py_is_any_sparse(object)) return CT_IS_SPARSE;
     PyObject *type = (PyObject *)Py_TYPE(object);
-    if (PyObject_HasAttrString(type, "nnz")) return CT_IS_SPARSE;
     /* An array type with functions of its own, such as Dask's, decides for itself. */
     bool is_plain_array = PyObject_HasAttrString(type, "__array__") &&
                           !PyObject_HasAttrString(type, "__array_function__") &&
@@ -49,15 +49,19 @@ static void operands_release(operands *both) {
     Py_XDECREF(both->right.object);
 }
 
-static int read_operand(operand *x, PyObject *object, ct_py_state *state) {
+/* `self` is a SparseTensor among the operands. */
+static int read_operand(operand *x, PyObject *object, PyObject *self) {
     if (x->kind == CT_IS_SCALAR) {
         x->object = Py_XNewRef(object);
     } else if (x->kind == CT_IS_SPARSE) {
-        if (!(x->object = ct_py_as_sparse(state, object))) return -1;
+        if (!(x->object = ct_py_as_sparse(ct_py_state_of(self), object))) return -1;
         x->ndim = ct_py_sparse_of(x->object)->ndim;
         x->shape = ct_py_sparse_of(x->object)->shape;
     } else {
-        if (!(x->object = (PyObject *)ct_py_read_dense(object, "an operand", &x->dense))) return -1;
+        ct_dtype partner = ct_py_sparse_of(self)->values.dtype;
+        CT_REF(PyObject) given = ct_py_list_beside(object, partner, "an operand");
+        x->object = given ? (PyObject *)ct_py_read_dense(given, "an operand", &x->dense) : NULL;
+        if (!x->object) return -1;
         x->ndim = x->dense.ndim;
         x->shape = x->dense.shape;
         if (!x->ndim) x->kind = CT_IS_SCALAR;
@@ -95,7 +99,7 @@ static int unpack_factor(operand *x, const operand *partner, const ct_py_shape *
     CT_REF(PyObject) sparse = x->object;
     CT_REF(PyObject) dense = PyObject_CallMethod(sparse, "toarray", NULL);
     *x = (operand){.kind = CT_IS_DENSE};
-    return dense ? read_operand(x, dense, ct_py_state_of(sparse)) : -1;
+    return dense ? read_operand(x, dense, sparse) : -1;
 }
 
 /* ---- Refusing what would turn dense ---- */
@@ -297,8 +301,7 @@ PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, Py
     PyObject *self = ct_py_is_sparse(left) ? left : right && ct_py_is_sparse(right) ? right : NULL;
     if (!self || both.left.kind == CT_IS_FOREIGN || both.right.kind == CT_IS_FOREIGN)
         Py_RETURN_NOTIMPLEMENTED;
-    ct_py_state *state = ct_py_state_of(self);
-    if (read_operand(&both.left, left, state) < 0 || read_operand(&both.right, right, state) < 0 ||
+    if (read_operand(&both.left, left, self) < 0 || read_operand(&both.right, right, self) < 0 ||
         broadcast_shapes(&both) < 0)
         return NULL;
     both.all_sparse = both.left.kind == both.right.kind;

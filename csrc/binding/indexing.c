@@ -1,9 +1,9 @@
-/* SparseTensor as a container, and the methods that change its axes. */
+/* SparseTensor as a container: its elements, and where they are. */
 #include "binding/operations.h"
 
 #include "formats/convert.h"
+#include "ops/filter.h"
 #include "ops/lookup.h"
-#include "ops/reshape.h"
 
 static Py_ssize_t length(PyObject *self) {
     return ct_py_sparse_of(self)->shape[0];
@@ -38,77 +38,6 @@ static int refuse_assignment(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(key)
     return -1;
 }
 
-/* The sides or axes of `method(2, 3)` or `method((2, 3))`, as a tuple. */
-static PyObject *spread_arguments(PyObject *args, const char *what) {
-    PyObject *first = PyTuple_Size(args) == 1 ? PyTuple_GetItem(args, 0) : NULL;
-    bool nested = first && (PyArray_Check(first) ? PyArray_NDIM((PyArrayObject *)first) > 0
-                                                 : PySequence_Check(first));
-    CT_REF(PyObject) items = PySequence_Tuple(nested ? first : args);
-    if (!items || PyTuple_Size(items) <= CT_MAX_RANK) return Py_XNewRef(items);
-    return PyErr_Format(PyExc_ValueError, "%s has %zd items; the most is %d", what,
-                        PyTuple_Size(items), CT_MAX_RANK);
-}
-
-static int check_order(PyObject *kwargs) {
-    const char *order = "C";
-    CT_REF(PyObject) nothing = PyTuple_New(0);
-    if (!nothing || !PyArg_ParseTupleAndKeywords(nothing, kwargs, "|$s:reshape",
-                                                 (char *[]){"order", NULL}, &order))
-        return -1;
-    if (!strcmp(order, "C")) return 0;
-    PyErr_Format(PyExc_ValueError,
-                 "order must be 'C', not '%s'; for column-major, use A.T.reshape(shape[::-1]).T",
-                 order);
-    return -1;
-}
-
-static PyObject *reshape(PyObject *self, PyObject *args, PyObject *kwargs) {
-    if (kwargs && check_order(kwargs) < 0) return NULL;
-    if (!PyTuple_Size(args)) return PyErr_Format(PyExc_TypeError, "reshape() needs a shape");
-    CT_REF(PyObject) sides = spread_arguments(args, "shape");
-    if (!sides) return NULL;
-    ct_py_shape shape = {.ndim = (int)PyTuple_Size(sides)};
-    for (int axis = 0; axis < shape.ndim; axis++) {
-        shape.sides[axis] = PyNumber_AsSsize_t(PyTuple_GetItem(sides, axis), PyExc_OverflowError);
-        if (PyErr_Occurred()) return NULL;
-    }
-    const ct_sparse *a = ct_py_sparse_of(self);
-    CT_SCOPED(ct_sparse) result = {0};
-    ct_error error;
-    if (CT_RUN(ct_sparse_work(a), ct_sparse_reshape(&result, a, shape.ndim, shape.sides, &error),
-               &error) < 0)
-        return NULL;
-    return ct_py_sparse_result(self, &result);
-}
-
-static int parse_order(int *order, int ndim, PyObject *args) {
-    Py_ssize_t count = PyTuple_Size(args);
-    for (int axis = 0; axis < ndim; axis++)
-        order[axis] = ndim - 1 - axis;
-    if (count == 0 || (count == 1 && PyTuple_GetItem(args, 0) == Py_None)) return 0;
-    CT_REF(PyObject) axes = spread_arguments(args, "axes");
-    if (!axes) return -1;
-    uint64_t seen = 0;
-    for (int axis = 0; PyTuple_Size(axes) == ndim && axis < ndim; axis++) {
-        if (ct_py_parse_axis(PyTuple_GetItem(axes, axis), ndim, &order[axis]) < 0) return -1;
-        seen |= (uint64_t)1 << order[axis];
-    }
-    if (PyTuple_Size(axes) == ndim && __builtin_popcountll(seen) == ndim) return 0;
-    PyErr_Format(PyExc_ValueError, "axes must name each of the %d axes once, not %R", ndim, axes);
-    return -1;
-}
-
-static PyObject *transpose(PyObject *self, PyObject *args) {
-    const ct_sparse *a = ct_py_sparse_of(self);
-    int order[CT_MAX_RANK] = {0};
-    CT_SCOPED(ct_sparse) result = {0};
-    ct_error error;
-    if (parse_order(order, a->ndim, args) < 0 ||
-        CT_RUN(ct_sparse_work(a), ct_sparse_permute(&result, a, order, &error), &error) < 0)
-        return NULL;
-    return ct_py_sparse_result(self, &result);
-}
-
 static PyObject *diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
     const ct_sparse *a = ct_py_sparse_of(self);
     long long offset = 0;
@@ -125,13 +54,34 @@ static PyObject *diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
     return ct_py_view(&result, 1, NULL, NULL, true);
 }
 
+/* Fills one CT_I64 array for each axis. */
+static ct_status list_nonzero(ct_array *axes, const ct_sparse *a, ct_error *error) {
+    CT_SCOPED(ct_sparse) summed = {0}, kept = {0};
+    CT_TRY(ct_sparse_canonical(&summed, a, CT_COO, error));
+    CT_TRY(ct_sparse_drop_zeros(&kept, &summed, error));
+    for (int axis = 0; axis < a->ndim; axis++)
+        CT_TRY(ct_array_copy(&axes[axis], &kept.coords[axis], CT_I64, error));
+    return CT_OK;
+}
+
+static PyObject *nonzero(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    CT_SCOPED(ct_sparse) found = {CT_COO, .ndim = a->ndim};
+    ct_error error;
+    if (CT_RUN(ct_sparse_work(a), list_nonzero(found.coords, a, &error), &error) < 0) return NULL;
+    CT_REF(PyObject) axes = PyTuple_New(a->ndim);
+    for (int axis = 0; axes && axis < a->ndim; axis++) {
+        PyObject *view = ct_py_view(&found.coords[axis], 1, NULL, NULL, true);
+        if (!view || PyTuple_SetItem(axes, axis, view) < 0) return NULL;
+    }
+    return Py_XNewRef(axes);
+}
+
 static PyMethodDef methods[] = {
-    {"reshape", CT_METHOD(reshape), CT_KEYWORDS,
-     "reshape($self, /, *shape, order='C')\n--\n\n"
-     "The same elements in row-major order under another shape, as COO. One side may be -1."},
-    {"transpose", transpose, METH_VARARGS,
-     "transpose($self, /, *axes)\n--\n\n"
-     "The tensor with its axes in the order given, or reversed if none is."},
+    {"nonzero", nonzero, METH_NOARGS,
+     "nonzero($self, /)\n--\n\n"
+     "The indices of the elements that are not zero, in row-major order: an ndarray for each "
+     "axis."},
     {"diagonal", CT_METHOD(diagonal), CT_KEYWORDS,
      "diagonal($self, /, offset=0)\n--\n\n"
      "The elements [i, i + offset] of a matrix, as an ndarray."},

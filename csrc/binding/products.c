@@ -200,11 +200,12 @@ static int check_dense(const ct_dense *x, const product_call *call) {
 static PyObject *multiply_dense(const product_call *call) {
     ct_sparse room;
     CT_SCOPED(sparse_side) side = {0};
-    ct_dense x;
-    CT_REF(PyArrayObject) x_array = ct_py_read_dense(call->dense, "the dense operand", &x);
-    if (!x_array || check_dense(&x, call) < 0 ||
-        open_side(&side, call->sparse, call->dense_on_left && !call->is_layer, &room) < 0)
+    if (open_side(&side, call->sparse, call->dense_on_left && !call->is_layer, &room) < 0)
         return NULL;
+    ct_dense x;
+    CT_REF(PyObject) dense = ct_py_list_beside(call->dense, side.dtype, "the dense operand");
+    CT_REF(PyArrayObject) x_array = dense ? ct_py_read_dense(dense, "the dense operand", &x) : NULL;
+    if (!x_array || check_dense(&x, call) < 0) return NULL;
     int along = x.ndim - (call->dense_on_left || x.ndim == 1 ? 1 : 2);
     int across = x.ndim == 1 ? -1 : along + (call->dense_on_left ? -1 : 1);
     if (x.shape[along] != side.cols) {
@@ -303,17 +304,11 @@ static bool is_dense(PyObject *object) {
            PyTuple_Check(object) || PyNumber_Check(object) || PyObject_CheckBuffer(object);
 }
 
-/* scipy's and pydata's sparse types. */
-static bool is_foreign_sparse(PyObject *object) {
-    return !PyArray_Check(object) && PyObject_HasAttrString(object, "nnz") &&
-           PyObject_HasAttrString(object, "todense");
-}
-
 PyObject *ct_py_matmul(PyObject *left, PyObject *right) {
     bool dense_on_left = !is_sparse_side(left);
     PyObject *ours = dense_on_left ? right : left, *other = dense_on_left ? left : right;
     if (!is_sparse_side(ours)) Py_RETURN_NOTIMPLEMENTED;
-    if (is_sparse_side(other) || (!ct_py_tensor_array(other) && is_foreign_sparse(other)))
+    if (is_sparse_side(other) || ct_py_is_any_sparse(other))
         return multiply_sparse(ct_py_state_of(ours), left, right);
     /* A lazy array, such as dask's, takes the product over. */
     if (!PyArray_Check(other) && !ct_py_tensor_array(other) &&

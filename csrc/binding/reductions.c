@@ -43,8 +43,10 @@ static int parse_request(request *r, PyObject *args, PyObject *kwargs) {
         return PyArg_ParseTupleAndKeywords(args, kwargs, "|O$p:count_nonzero",
                                            (char *[]){"axis", "keepdims", NULL}, &r->axis,
                                            &r->keepdims);
-    static const char *const formats[] = {"|OOp:max", "|OOp:min", "|OO$p:argmax", "|OO$p:argmin"};
-    return PyArg_ParseTupleAndKeywords(args, kwargs, formats[how->kind - CT_MAX],
+    static const char *const formats[] = {
+        [CT_MAX] = "|OOp:max",        [CT_MIN] = "|OOp:min",  [CT_ARGMAX] = "|OO$p:argmax",
+        [CT_ARGMIN] = "|OO$p:argmin", [CT_ANY] = "|OO$p:any", [CT_ALL] = "|OO$p:all"};
+    return PyArg_ParseTupleAndKeywords(args, kwargs, formats[how->kind],
                                        (char *[]){"axis", "out", "keepdims", NULL}, &r->axis,
                                        &r->out, &r->keepdims);
 }
@@ -102,6 +104,8 @@ REDUCTION(min, CT_MIN)
 REDUCTION(argmax, CT_ARGMAX)
 REDUCTION(argmin, CT_ARGMIN)
 REDUCTION(count_nonzero, CT_COUNT_NONZERO)
+REDUCTION(any, CT_ANY)
+REDUCTION(all, CT_ALL)
 
 #define METHOD(name, parameters, summary)                                                          \
     {                                                                                              \
@@ -126,6 +130,9 @@ static PyMethodDef methods[] = {
            "The index of the first smallest element along an axis, or in row-major order."),
     METHOD(count_nonzero, "*, keepdims=False",
            "How many elements over the given axes, or all, are not zero."),
+    METHOD(any, "out=None, *, keepdims=False",
+           "Whether some element over the given axes is not zero."),
+    METHOD(all, "out=None, *, keepdims=False", "Whether no element over the given axes is zero."),
     {0},
 };
 

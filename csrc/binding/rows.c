@@ -45,8 +45,9 @@ static int refuse_column(const row_reader *reader, PyObject *key, int64_t column
 
 static int read_column(const row_reader *reader, PyObject *key, int64_t *column) {
     if (!PyLong_CheckExact(key) && (PyBool_Check(key) || !PyIndex_Check(key))) {
-        PyErr_Format(PyExc_TypeError, "%s has column %.40R, but columns must be integers",
-                     place_of(reader->n_rows, -1).text, key);
+        PyErr_Format(PyExc_TypeError, "%s has column %.40R, but columns must be integers%s",
+                     place_of(reader->n_rows, -1).text, key,
+                     PyTuple_Check(key) ? "; for (column, value) pairs, pass dict(row)" : "");
         return -1;
     }
     int overflow = 0;

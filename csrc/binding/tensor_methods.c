@@ -134,6 +134,10 @@ static PyObject *transpose(PyObject *self, PyObject *args) {
     return ct_py_tensor_like(self, call_on_array(self, "transpose", args, NULL));
 }
 
+static PyObject *squeeze(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return ct_py_tensor_like(self, call_on_array(self, "squeeze", args, kwargs));
+}
+
 static bool means_unequal(void) {
     bool unequal = PyErr_ExceptionMatches(PyExc_TypeError) ||
                    PyErr_ExceptionMatches(PyExc_ValueError) ||
@@ -212,6 +216,9 @@ PyMethodDef ct_py_tensor_methods[] = {
      "The result is a view where the strides allow one."},
     {"transpose", transpose, METH_VARARGS,
      "transpose($self, /, *axes)\n--\n\nA view with the dimensions in this order, or reversed."},
+    {"squeeze", CT_METHOD(squeeze), CT_KEYWORDS,
+     "squeeze($self, /, axis=None)\n--\n\n"
+     "A view without the dimensions of length 1, or without those given."},
     {"equals", equals, METH_O,
      "equals($self, other, /)\n--\n\n"
      "Whether `other` has the same shape and values. NaN equals nothing.\n\n"

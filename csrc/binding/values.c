@@ -17,12 +17,26 @@ int ct_py_check_tensor_descr(PyArray_Descr *descr, const char *what) {
     return -1;
 }
 
+bool ct_py_is_any_sparse(PyObject *object) {
+    if (PyArray_CheckExact(object) || ct_py_tensor_array(object)) return false;
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    if (PyObject_HasAttrString(type, "nnz")) return true;
+    if (!PyObject_HasAttrString(type, "to_sparse_csr")) return false;
+    CT_REF(PyObject) layout = PyObject_GetAttrString(object, "layout"); /* torch has one type */
+    CT_REF(PyObject) name = layout ? PyObject_Str(layout) : NULL;
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    if (!text) PyErr_Clear();
+    return text && strstr(text, "sparse");
+}
+
 bool ct_py_is_array_like(PyObject *object) {
     if (PyArray_Check(object) || ct_py_tensor_array(object)) return true;
     if (PyList_Check(object) || PyTuple_Check(object) || PyLong_Check(object) ||
         PyUnicode_Check(object) || PyFloat_Check(object) || PyArray_IsScalar(object, Generic))
         return false;
-    return PyObject_CheckBuffer(object) || PyObject_HasAttrString(object, "__dlpack__") ||
+    if (PyObject_CheckBuffer(object)) return true;
+    if (ct_py_is_any_sparse(object)) return false;
+    return PyObject_HasAttrString(object, "__dlpack__") ||
            PyObject_HasAttrString(object, "__array__") ||
            PyObject_HasAttrString(object, "__array_interface__");
 }
@@ -167,4 +181,16 @@ PyArrayObject *ct_py_as_ndarray(PyObject *object, PyArray_Descr *descr, ct_py_co
     PyErr_Format(PyExc_ValueError, "copy=False, but %s needs a copy to turn from %S into %S", what,
                  PyArray_DESCR(array), descr);
     return NULL;
+}
+
+PyObject *ct_py_list_beside(PyObject *object, ct_dtype partner, const char *what) {
+    if ((!PyList_Check(object) && !PyTuple_Check(object)) || ct_promote(partner, CT_C64) != CT_C128)
+        return Py_NewRef(object);
+    CT_REF(PyArrayObject) inferred = ct_py_array_from_nesting(object, NULL, what);
+    if (!inferred && !PyErr_ExceptionMatches(PyExc_OverflowError)) return NULL;
+    PyErr_Clear(); /* what is too large for float32 may fit float64 */
+    ct_dtype dtype = inferred ? ct_py_numeric_dtype(PyArray_DESCR(inferred)) : CT_F32;
+    if (dtype != CT_F32 && dtype != CT_C64) return Py_NewRef((PyObject *)inferred);
+    CT_REF(PyArray_Descr) wide = ct_py_descr(ct_promote(dtype, CT_F64));
+    return (PyObject *)ct_py_array_from_nesting(object, wide, what);
 }

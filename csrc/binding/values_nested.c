@@ -47,8 +47,9 @@ static PyObject *open_node(const walker *w, int depth, PyObject *object, node_ki
         PyArray_IsScalar(object, Generic))
         return Py_NewRef(object);
     if (!ct_py_is_array_like(object)) {
-        if (PyObject_HasAttrString(object, "toarray"))
-            return PyErr_Format(PyExc_TypeError, "%s is sparse: call toarray() to make it dense",
+        if (ct_py_is_any_sparse(object))
+            return PyErr_Format(PyExc_TypeError,
+                                "%s is sparse: ctensor.sparse(x).toarray() makes it dense",
                                 here(w, depth).text);
         if (PySequence_Check(object)) *kind = SEQUENCE;
         return Py_NewRef(object);

@@ -10,13 +10,14 @@
 #include "ops/scan.h"
 
 const char *const ct_reduction_names[CT_REDUCTION_COUNT] = {
-    "sum", "mean", "var", "std", "max", "min", "argmax", "argmin", "count_nonzero"};
+    "sum", "mean", "var", "std", "max", "min", "argmax", "argmin", "count_nonzero", "any", "all"};
 
 static bool is_exact(ct_dtype dtype) {
     return dtype < CT_F16;
 }
 
 ct_dtype ct_reduction_dtype(ct_reduction_kind kind, ct_dtype dtype) {
+    if (kind >= CT_ANY) return CT_BOOL;
     if (kind >= CT_ARGMAX) return CT_I64;
     if (kind >= CT_MAX) return dtype;
     if (is_exact(dtype) && kind != CT_SUM) return CT_F64;
@@ -161,6 +162,18 @@ static ct_status count_nonzero(ct_array *out, const ct_sparse *a, const ct_reduc
     return reduce_guarded(out, &nonzero, how, error);
 }
 
+static ct_status any_or_all(ct_array *out, const ct_sparse *a, const ct_reduction *how,
+                            ct_error *error) {
+    CT_SCOPED(ct_array) counts = {0};
+    ct_reduction counting = {CT_COUNT_NONZERO, how->axes, .dtype = CT_I64};
+    CT_TRY(ct_sparse_reduce(&counts, a, &counting, error));
+    CT_TRY(ct_array_new(out, CT_BOOL, counts.length, error));
+    int64_t enough = how->kind == CT_ANY ? 1 : ct_axes_size(a, how->axes);
+    for (int64_t g = 0; g < counts.length; g++)
+        ((uint8_t *)out->data)[g] = ((const int64_t *)counts.data)[g] >= enough;
+    return CT_OK;
+}
+
 /* Positions are found within runs, so the axis is first made the inner one of a matrix. */
 static ct_status find_positions(ct_array *out, const ct_sparse *a, ct_reduction how,
                                 ct_error *error) {
@@ -199,6 +212,7 @@ static ct_status check_sizes(const ct_sparse *a, const ct_reduction *how, ct_err
 
 ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction *how,
                            ct_error *error) {
+    if (how->kind >= CT_ANY) return any_or_all(out, a, how, error);
     CT_TRY(check_sizes(a, how, error));
     if (how->kind == CT_ARGMAX || how->kind == CT_ARGMIN)
         return find_positions(out, a, *how, error);

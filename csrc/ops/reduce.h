@@ -13,6 +13,8 @@ typedef enum {
     CT_ARGMAX,
     CT_ARGMIN,
     CT_COUNT_NONZERO,
+    CT_ANY,
+    CT_ALL,
     CT_REDUCTION_COUNT,
 } ct_reduction_kind;
 

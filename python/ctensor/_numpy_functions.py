@@ -4,6 +4,7 @@ This is how Dask works on sparse chunks, also in a worker that has imported noth
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,48 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return left @ (b.T if normalize_axis_index(pair[1], b.ndim) else b)
 
 
+def _dot(a: Any, b: Any) -> Any:
+    return a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else _tensordot(a, b, 1)
+
+
+def _diag(v: SparseTensor, k: int = 0) -> Any:
+    if v.ndim != 1:
+        return v.diagonal(k)
+    places, side = v._coords()[0].astype(np.int64), len(v) + abs(k)
+    coords = places + max(0, -k), places + max(0, k)
+    return SparseTensor("coo", v.values, {"coords": coords}, (side, side)).asformat("csr")
+
+
+def _triangle(keeps: np.ufunc, m: SparseTensor, k: int = 0) -> SparseTensor:
+    """The entries for which `keeps(column - row, k)`."""
+    if m.ndim < 2:
+        raise ValueError(f"a triangle needs 2 axes or more, not shape {m.shape}")
+    listed = m.asformat("coo")
+    coords = listed._coords()
+    kept = keeps(coords[-1].astype(np.int64) - coords[-2], k)
+    indices = {"coords": [axis[kept] for axis in coords]}
+    triangle = SparseTensor("coo", listed.values[kept], indices, m.shape)
+    return triangle.asformat(m.format, m.block_shape)
+
+
+def _on_values(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> SparseTensor:
+    """An element-wise function that is no ufunc, under the same rule: it must keep zero at zero."""
+    options = (*args, *kwargs.values())
+    if (
+        not isinstance(a, SparseTensor)
+        or any(map(np.ndim, options))
+        or not kwargs.get("copy", True)
+    ):
+        raise TypeError(f"{function.__name__} of a SparseTensor takes numbers, and gives a new one")
+    if function(np.zeros(1, a.dtype), *args, **kwargs).any():
+        raise TypeError(
+            f"{function.__name__} with these arguments is not zero where the sparse tensor is, so "
+            "its result would be dense; call toarray() first if you want that"
+        )
+    summed = a._canonical()
+    return summed._with_values(function(summed.values.copy(), *args, **kwargs))
+
+
 def _array_equal(a1: Any, a2: Any) -> bool:
     return bool(a1.equals(a2) if isinstance(a1, SparseTensor) else a2.equals(a1))
 
@@ -55,6 +98,16 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.vstack: ct.vstack,
     np.take: _take,
     np.tensordot: _tensordot,
+    np.dot: _dot,
+    np.copy: SparseTensor.copy,
+    np.astype: SparseTensor.astype,
+    np.ravel: lambda a, order="C": a.reshape(-1, order=order),
+    np.diag: _diag,
+    np.diagonal: SparseTensor.diagonal,
+    np.trace: lambda a, offset=0: a.diagonal(offset).sum(),
+    np.triu: partial(_triangle, np.greater_equal),
+    np.tril: partial(_triangle, np.less_equal),
+    **{function: partial(_on_values, function) for function in (np.clip, np.round, np.nan_to_num)},
 }
 
 

@@ -78,6 +78,7 @@ def test_columns_past_int32():
         ([[2**64 + 1]], ValueError, str(2**64 + 1)),
         ([[1.9999999]], TypeError, "1.9999999.*integers"),
         ([np.array([True, False])], TypeError, "True.*integers"),
+        ([[(0, 2)]], TypeError, r"pairs, pass dict\(row\)"),
         ([{"age": 1}], TypeError, "'age'"),
         ([{2: None}], TypeError, r"rows\[0\]\[2\] must be a number"),
         ([types.MappingProxyType({2: "1"})], TypeError, r"rows\[0\]\[2\] must be a number"),

@@ -367,3 +367,10 @@ def test_equals_takes_any_sparse_tensor():
 def test_a_dtype_in_the_place_of_the_shape(dtype):
     with pytest.raises(TypeError, match="write dtype="):
         ct.Tensor([1], dtype)
+
+
+def test_squeeze_is_a_view_that_keeps_the_name():
+    tensor = ct.Tensor(np.zeros((1, 3, 1)), name="scores")
+    assert (tensor.squeeze().shape, tensor.squeeze(0).shape) == ((3,), (3, 1))
+    assert tensor.squeeze().name == "scores"
+    assert np.shares_memory(tensor.squeeze(), tensor)

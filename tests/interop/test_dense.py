@@ -65,7 +65,7 @@ def test_array_protocol():
     [
         (torch.ones(2, requires_grad=True), "detach"),
         (torch.ones(2, dtype=torch.bfloat16), "dtype"),
-        (torch.eye(2).to_sparse(), "layout"),
+        (torch.eye(2).to_sparse(), "is sparse"),
         (torch.tensor([1j]).conj(), "conj"),
         (torch.tensor([1j]).conj().imag, "neg"),
     ],

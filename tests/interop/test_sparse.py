@@ -233,3 +233,24 @@ def test_from_pandas():
 
 def test_from_a_plan():
     assert_converted(ct.sparse(DENSE).optimize(), DENSE)
+
+
+@pytest.mark.parametrize(
+    "foreign", [sp.csr_array, pydata.COO, lambda dense: torch.tensor(dense).to_sparse_csr()]
+)
+def test_other_libraries_tensors_are_sparse_operands(foreign):
+    dense = np.array([[1.0, 0], [2, 3]])
+    ours, theirs = ct.sparse(dense), foreign(dense)
+    assert ours == theirs
+    assert ours + theirs == ours * 2
+    assert ours @ theirs == ours @ ours
+    with pytest.raises(TypeError, match=r"data is sparse.*toarray"):
+        ct.Tensor(theirs)
+
+
+def test_torch_finds_overwritten_indices():
+    coordinates = np.array([[0, 1], [0, 1]])
+    tensor = ct.SparseTensor.coo([1.0, 2.0], coordinates.T, (2, 2))
+    coordinates[1, 1] = 9
+    with pytest.raises(ValueError, match="torch cannot take"):
+        tensor.to_torch()

@@ -270,3 +270,14 @@ def test_real_and_imaginary_parts(rng, format, dtype):
     np.testing.assert_array_equal(np.real(a).toarray(), dense.real, strict=True)
     np.testing.assert_array_equal(a.imag.toarray(), dense.imag, strict=True)
     assert not np.shares_memory(a.real.values, a.values)
+
+
+@pytest.mark.parametrize("number", [0.1, 1e300, 0.1j, 3])
+@pytest.mark.parametrize("dtype", ["i8", "f8", "c16"])
+def test_a_list_beside_doubles_is_not_rounded_to_float32(dtype, number):
+    dense = np.ones((1, 1), dtype)
+    matrix = ct.sparse(dense)
+    assert_is(matrix * [number], dense * [number])
+    np.testing.assert_array_equal(matrix @ [number], dense @ [number], strict=True)
+    assert (matrix * number).equals([[number]])
+    assert (ct.sparse([[1.0]]) * [0.1]).dtype == np.float32

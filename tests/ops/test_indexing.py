@@ -60,6 +60,22 @@ def test_column_ranges_of_long_rows(rng):
             assert_indexes_like_numpy(tensor, dense, np.s_[:, start:stop])
 
 
+@pytest.mark.parametrize("shape", [(6, 8), (0, 3), (9,), (4, 5, 6)])
+def test_nonzero_leaves_out_stored_zeros_and_repeats(rng, shape):
+    dense = dense_matrix(rng, shape, "int32", 0.5)
+    for tensor in forms(rng, dense):
+        np.testing.assert_array_equal(tensor.nonzero(), dense.nonzero(), strict=True)
+
+
+def test_values_change_in_place_but_are_not_replaced():
+    matrix = ct.sparse([[1, 0, 2]])
+    matrix.values *= 2
+    for other in (matrix.values + 1, matrix.values[::-1], matrix.values.view(float), [0, 0]):
+        with pytest.raises(AttributeError, match=r"A\.values\[\.\.\.\] = new"):
+            matrix.values = other
+    assert matrix.toarray().tolist() == [[2, 0, 4]]
+
+
 def test_kinds_of_result():
     matrix = ct.sparse(np.arange(12.0).reshape(3, 4))
     assert (matrix[1].format, matrix[1].shape, matrix[:, 1].shape) == ("coo", (4,), (3,))

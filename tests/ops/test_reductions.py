@@ -11,6 +11,7 @@ from operands import assert_is, forms
 
 SUMS = ["sum", "mean", "var", "std"]
 PICKS = ["max", "min", "argmax", "argmin"]
+COUNTS = ["count_nonzero", "any", "all"]
 
 
 def assert_reduces_like_numpy(tensor, dense, name, **options):
@@ -34,7 +35,7 @@ def test_matrices(rng, dtype):
     dense[5] = abs(dense[5]) + 1
     for matrix in (dense, dense[3:], dense[5:]):
         for tensor in forms(rng, matrix):
-            for name, axis in itertools.product([*SUMS, *PICKS, "count_nonzero"], [None, 0, -1]):
+            for name, axis in itertools.product([*SUMS, *PICKS, *COUNTS], [None, 0, -1]):
                 assert_reduces_like_numpy(tensor, matrix, name, axis=axis)
 
 
@@ -44,7 +45,7 @@ def test_any_rank_and_axes(rng, shape):
     axes = range(len(shape))
     subsets = [s for n in range(len(shape) + 1) for s in itertools.combinations(axes, n)]
     for tensor in forms(rng, dense):
-        for name, axis in itertools.product([*SUMS, "max", "min", "count_nonzero"], subsets):
+        for name, axis in itertools.product([*SUMS, "max", "min", *COUNTS], subsets):
             assert_reduces_like_numpy(tensor, dense, name, axis=axis)
         for name, axis in itertools.product(["sum", *PICKS], [None, *axes]):
             assert_reduces_like_numpy(tensor, dense, name, axis=axis, keepdims=True)
@@ -66,7 +67,7 @@ def test_ties_and_special_values(rng, dtype):
 def test_empty_axes(rng, shape):
     dense = np.zeros(shape)
     for tensor in forms(rng, dense):
-        for name, axis in itertools.product([*SUMS, "count_nonzero"], [None, 0, 1]):
+        for name, axis in itertools.product([*SUMS, *COUNTS], [None, 0, 1]):
             assert_reduces_like_numpy(tensor, dense, name, axis=axis)
         for name in PICKS:
             assert_reduces_like_numpy(tensor, dense, name, axis=int(np.argmax(shape)))

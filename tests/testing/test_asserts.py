@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -157,3 +159,8 @@ def test_values_that_print_alike_get_all_their_digits():
 def test_a_mask_is_not_dropped():
     with pytest.raises(TypeError, match="actual is a masked array"):
         assert_equal(np.ma.masked_equal([1, 2], 2), [1, 2])
+
+
+def test_other_libraries_dense_arrays():
+    assert_equal(torch.tensor(1.0), 1)
+    assert_equal(pd.Series(["a"]), ["a"])

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ctensor._ctensor import SparseTensor, Tensor
+from ctensor._ctensor import Plan, SparseTensor, Tensor
 from ctensor._display.text import shorten
-from ctensor._interop import sparse
+from ctensor._interop import is_sparse, sparse
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,9 +41,11 @@ def _is_text(operand: _Operand) -> bool:
 
 
 def _operand(value: Any, what: str) -> _Operand:
-    if not isinstance(value, (*_DENSE_TYPES, Tensor)):
+    if is_sparse(value) or isinstance(value, Plan):
+        return sparse(value)
+    if not isinstance(value, _DENSE_TYPES):
         try:
-            return sparse(value)
+            value = Tensor(value)
         except TypeError as error:
             kind = type(value).__name__
             raise TypeError(f"{what} must be a tensor or an array, not {kind}: {error}") from error

@@ -43,8 +43,8 @@ _NAME_FIELD, _EXTERNAL_BUFFER_FIELD, _BUILTIN_CODE_FIELD = 10, 24, 10
 _CUT = "the file is cut short or damaged: an offset or a length in it leads outside it"
 
 
-class _Explained(ValueError):
-    """An error that already names its place in the file."""
+class ModelError(ValueError):
+    """A fault of a model file, which names its place there."""
 
 
 @contextmanager
@@ -52,12 +52,12 @@ def explained(place: str) -> Iterator[None]:
     """Raise a fault of the file as a ValueError that starts with `place`."""
     try:
         yield
-    except _Explained:
+    except ModelError:
         raise
     except (struct.error, TypeError) as error:  # flatbuffers' TypeError is for a negative offset
-        raise _Explained(f"{place}: {_CUT}") from error
+        raise ModelError(f"{place}: {_CUT}") from error
     except (ValueError, OverflowError) as error:
-        raise _Explained(f"{place}: {error}") from None
+        raise ModelError(f"{place}: {error}") from None
 
 
 def _vector(as_numpy: Callable[[], Any]) -> Array:
