@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or not there."""
+"""What everything that touches files shares: paths, errors, and writing all or nothing."""
 
 import os
 import stat
@@ -13,6 +13,19 @@ class FileError(ValueError):
     """A file is not what its format says. The message starts with the file's name."""
 
 
+def as_path(path: object, name: str = "path") -> str:
+    """Return the argument `name` as a str."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"{name} must be a str or os.PathLike, not {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def fingerprint(file: FilePath | int) -> tuple[int, int, int]:
+    """Return what changes with a file's contents: its size, its time and its inode."""
+    status = os.stat(file)
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` once the block ends without an error.
@@ -20,7 +33,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     Until then, and after any error, an earlier file is untouched. Links are followed and
     permissions kept. A pipe or a device cannot be replaced, and is written to as it is.
     """
-    path = os.fspath(path)
+    path = as_path(path)
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".ctensor-{os.urandom(8).hex()}.tmp")
     try:

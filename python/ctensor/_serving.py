@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import ctensor as ct
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
-from ctensor._files import FilePath
+from ctensor._files import FilePath, fingerprint
 
 _ROWS_AT_ONCE = 4096
 _DTYPES = {
@@ -90,8 +90,7 @@ class Server:
 
 def version_of(path: FilePath) -> tuple[str, int, int, int]:
     """Identify a file's present contents without reading them."""
-    status = os.stat(path)
-    return os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns
+    return os.path.abspath(path), *fingerprint(path)
 
 
 @dataclass(frozen=True)
@@ -103,12 +102,16 @@ class Model:
     fill: str  # as text, since NaN does not equal itself
 
     @classmethod
-    def of(cls, model: FilePath | bytes, fill: float) -> "Model":
-        """Take a path, or the bytes of a model."""
+    def of(cls, model: object, fill: float) -> "Model":
+        """Take a path, the bytes of a model, or an `onnx.ModelProto`."""
+        if hasattr(model, "SerializeToString"):
+            model = model.SerializeToString()
         if isinstance(model, bytes):
             return cls(model, None, str(float(fill)))
         if not isinstance(model, str | os.PathLike):
-            raise TypeError(f"model must be a path or bytes, not {type(model).__name__}")
+            raise TypeError(
+                f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
+            )
         return cls(os.path.abspath(model), version_of(model), str(float(fill)))
 
     def open(self) -> Server:

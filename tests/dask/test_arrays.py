@@ -143,6 +143,15 @@ def test_matrix_files_are_a_chunk_each(tmp_path):
         ct.dask.read(paths, zero_based=True)
 
 
+def test_a_pattern_gives_its_files_in_natural_order(tmp_path):
+    for name, value in ("day10", 10), ("day2", 2), ("day[2]", 0):
+        (tmp_path / f"{name}.svm").write_text(f"1 0:{value}\n")
+    X = ct.dask.read([tmp_path / "day[0-9]*.svm", tmp_path / "day[2].svm"])
+    assert X.compute().toarray().tolist() == [[2], [10], [0]]
+    with pytest.raises(FileNotFoundError, match=r"night\*"):
+        ct.dask.read(tmp_path / "night*")
+
+
 def test_a_rewritten_file_is_a_new_array(tmp_path):
     (path := tmp_path / "a.svm").write_text("1 0:1\n")
     X = ct.dask.read(path)
@@ -169,7 +178,7 @@ def test_bad_arguments(X):
         ct.dask.from_sparse(DENSE[0], 1)
     with pytest.raises(TypeError, match="X must be a dask array"):
         ct.dask.predict(classifier().model, DENSE)
-    with pytest.raises(TypeError, match="model must be a path or bytes, not int"):
+    with pytest.raises(TypeError, match="model must be a path, bytes or .*, not int"):
         ct.dask.predict(3, X)
     with pytest.raises(FileNotFoundError, match="absent"):
         ct.dask.predict(Path("absent.onnx"), X)

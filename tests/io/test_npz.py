@@ -203,6 +203,8 @@ def test_bad_dense_files(tmp_path, mmap):
 def test_names_and_tensors_that_do_not_go_together(tmp_path):
     with pytest.raises(TypeError, match=r"toarray\(\)"):
         ct.save(tmp_path / "a.npy", sample("csr"))
+    with pytest.raises(TypeError, match=r"path must be a str or os\.PathLike, not SparseTensor"):
+        ct.save(sample("csr"), tmp_path / "a.npz")
     with pytest.raises(TypeError, match=r"save to \.npy"):
         ct.save(tmp_path / "a.npz", DENSE)
     with pytest.raises(ValueError, match="end in a NUL"):

@@ -269,6 +269,7 @@ def test_written_rows_are_sorted_summed_and_short(tmp_path):
         ({"y": [1]}, ValueError, r"each of the 2 rows of X; it has shape \(1,\)"),
         ({"y": np.ones((2, 2))}, ValueError, r"it has shape \(2, 2\)"),
         ({"y": ["ham", "spam"]}, TypeError, "y must hold real numbers"),
+        ({"y": None}, TypeError, "y must have a label, .* but is a NoneType"),
         ({"qid": [1]}, ValueError, r"qid must have shape \(2,\)"),
         ({"qid": [1.5, 2]}, TypeError, "qid must hold integers"),
         ({"X": np.ones(2)}, ValueError, "X must be a matrix"),

@@ -1,5 +1,6 @@
 """Making dask arrays of SparseTensors, and running models on them."""
 
+import glob
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -94,6 +95,12 @@ def _plan_texts(
     return readers, [seen.rows for seen in surveys], meta
 
 
+def _matches(path: str) -> list[str]:
+    """The files that a pattern stands for, with day2 before day10. Any other path is itself."""
+    found = [] if os.path.exists(path) else glob.glob(path)
+    return sorted(found, key=dask.utils.natural_sort_key) or [path]
+
+
 def read(
     paths: FilePath | Sequence[FilePath],
     *,
@@ -104,12 +111,13 @@ def read(
 ) -> Any:
     """Open files as one dask array of CSR chunks, with their rows in the order given.
 
-    The files are either all svmlight, or all .npz, .npy or .mtx. Each is one chunk, except that
-    plain svmlight is cut every `chunk_bytes`. Sizes are found at once, on the current scheduler,
-    whose workers must see the same paths. `n_features` and `zero_based` are for svmlight, and
-    are settled once for all the files as `ctensor.io.read_svmlight` does for one.
+    A path may be a pattern, such as "day*.svm". The files are either all svmlight, or all .npz,
+    .npy or .mtx. Each is one chunk, except that plain svmlight is cut every `chunk_bytes`. Sizes
+    are found at once, on the current scheduler, whose workers must see the same paths.
+    `n_features` and `zero_based` are for svmlight, and are settled once for all the files as
+    `ctensor.io.read_svmlight` does for one.
     """
-    names = [os.path.abspath(path) for path in path_list(paths, "paths")]
+    names = [os.path.abspath(name) for path in path_list(paths, "paths") for name in _matches(path)]
     options = _layout.Options(n_features, zero_based)
     step = whole(chunk_bytes, "chunk_bytes", least=1)
     versions = [version_of(name) for name in names]
@@ -136,15 +144,18 @@ def _predict_chunk(model: Model, chunk: Any) -> tuple[NDArray[Any], ...]:
     )
 
 
-def predict(model: FilePath | bytes, X: Any, *, fill: float = 0) -> list[Any]:
+def predict(model: Any, X: Any, *, fill: float = 0) -> list[Any]:
     """Run a one-input ONNX model on the rows of a dask array; return an array for each output.
 
-    `model` is a path that every worker can open, or the model's bytes. Each worker opens it once,
-    and each task uses one thread. An output with a dict for each row (ZipMap) becomes a matrix
-    with a column for each class. `fill` is that of `ctensor.onnx.InferenceSession`.
+    `model` is a path that every worker can open, the model's bytes or an `onnx.ModelProto`. Each
+    worker opens it once, and each task uses one thread. An output with a dict for each row (ZipMap)
+    becomes a matrix with a column for each class. `fill` is as in `ctensor.onnx.InferenceSession`.
     """
     if not isinstance(X, da.Array) or X.ndim != 2:
-        raise TypeError(f"X must be a dask array of two dimensions, not {X!r:.80}")
+        raise TypeError(
+            "X must be a dask array of two dimensions, as from_sparse and read give, "
+            f"not {type(X).__name__} of shape {getattr(X, 'shape', ())}"
+        )
     sendable = Model.of(model, fill)
     server = sendable.open()
     server.check_width(X.shape, "X")
@@ -161,7 +172,7 @@ def predict(model: FilePath | bytes, X: Any, *, fill: float = 0) -> list[Any]:
     for number, (_, meta, _) in enumerate(server.outline(X.shape[1], server.names)):
         name, zeros = f"output{number}-{results}", (0,) * (meta.ndim - 1)
         layer = {(name, i, *zeros): (getitem, (results, i), number) for i in blocks}
-        whole = type(graph)({**graph.layers, name: layer}, {**graph.dependencies, name: {results}})
+        joined = type(graph)({**graph.layers, name: layer}, {**graph.dependencies, name: {results}})
         chunks = X.chunks[0], *((side,) for side in meta.shape[1:])
-        arrays.append(da.Array(whole, name, chunks, meta=meta))
+        arrays.append(da.Array(joined, name, chunks, meta=meta))
     return arrays

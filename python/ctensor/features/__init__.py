@@ -1,10 +1,10 @@
 """scikit-learn's fitted vectorizers and encoders, run in C and saved without pickle."""
 
-import os
+from pathlib import Path
 from typing import Any
 
 from ctensor._ctensor import SparseTensor
-from ctensor._files import FilePath, replacing
+from ctensor._files import FilePath, as_path, replacing
 from ctensor.features import _archive
 from ctensor.features._stage import Recipe
 from ctensor.features._stages import build
@@ -82,8 +82,7 @@ def from_sklearn(fitted: object) -> Featurizer:
 
 def load(path: FilePath) -> Featurizer:
     """Open a file that `Featurizer.save` wrote. This runs no code from it and needs no sklearn."""
-    with open(os.fspath(path), "rb") as file:
-        content = file.read()
+    name = as_path(path)
     featurizer = Featurizer.__new__(Featurizer)
-    featurizer._open(content, os.fsdecode(path))
+    featurizer._open(Path(name).read_bytes(), name)
     return featurizer

@@ -41,7 +41,8 @@ def as_items(inputs: Any, what: str) -> Iterable[Any]:
     if isinstance(inputs, (Mapping, Set)) or not isinstance(inputs, Iterable):
         raise TypeError(f"inputs must be a list of {what}, not {type(inputs).__name__}")
     if getattr(getattr(inputs, "dtype", None), "storage", None) == "pyarrow":
-        inputs = getattr(inputs, "array", inputs).__arrow_array__()  # pandas' own way is far slower
+        column: Any = getattr(inputs, "array", inputs)
+        inputs = column.__arrow_array__()  # pandas' own way is far slower for a few items
     if hasattr(type(inputs), "to_pylist"):
         inputs = inputs.to_pylist()
     elif hasattr(inputs, "__array__"):

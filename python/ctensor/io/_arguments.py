@@ -1,13 +1,12 @@
 """Checks of the arguments that the readers and writers share."""
 
 import operator
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ctensor._files import FilePath
+from ctensor._files import FilePath, as_path
 
 
 def whole(value: Any, name: str, least: int) -> int:
@@ -31,4 +30,4 @@ def path_list(paths: FilePath | Sequence[FilePath], name: str) -> list[str]:
     listed: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
     if not listed:
         raise ValueError(f"{name} must name at least one file")
-    return [os.fsdecode(path) for path in listed]
+    return [as_path(path, name) for path in listed]

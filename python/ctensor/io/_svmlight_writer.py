@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath
-from ctensor._interop import sparse
+from ctensor._interop import is_sparse, sparse
 from ctensor.io._arguments import check_switch
 from ctensor.io._batches import row_runs
 from ctensor.io._layout import BASE_COMMENT, WIDTH_COMMENT
@@ -21,6 +21,10 @@ _ENTRIES_AT_ONCE = 1 << 16
 
 def _label_matrix(y: Any, rows: int) -> SparseTensor:
     """Return the labels as the values of a CSR matrix, which is one way to hold ragged rows."""
+    if y is None or is_sparse(y):
+        raise TypeError(
+            f"y must have a label, or a tuple of labels, for each row, but is a {type(y).__name__}"
+        )
     if isinstance(y, list | tuple) and any(isinstance(row, Iterable) for row in y[:1]):
         counts = [len(row) for row in y]
         labels = np.array(list(chain.from_iterable(y)))

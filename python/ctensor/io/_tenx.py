@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import ctensor as ct
 from ctensor._ctensor import SparseTensor
-from ctensor._files import FileError, FilePath
+from ctensor._files import FileError, FilePath, as_path
 from ctensor.io import _mtx
 from ctensor.io._text import Text
 
@@ -50,7 +50,7 @@ def read_10x(folder: FilePath, *, prefix: str = "") -> TenxData:
     It holds matrix.mtx, barcodes.tsv, and features.tsv or genes.tsv, gzipped or not. `prefix` is
     what their names start with, as in downloads from GEO.
     """
-    stem = os.path.join(os.fspath(folder), prefix)
+    stem = os.path.join(as_path(folder, "folder"), prefix)
     matrix, cells = _find(stem, "matrix.mtx"), _find(stem, "barcodes.tsv")
     genes = _find(stem, "features.tsv", "genes.tsv")
     counts = ct.sparse(_mtx.read(matrix))

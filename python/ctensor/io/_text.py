@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctensor import _ctensor
-from ctensor._files import FileError, FilePath, replacing
+from ctensor._files import FileError, FilePath, as_path, replacing
 
 MAX_LINE_BYTES = 128 << 20
 BLOCK_BYTES_PER_THREAD = 256 << 10
@@ -24,7 +24,7 @@ _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
 def suffixes(path: FilePath) -> tuple[str, str]:
     """Split off the format's suffix and the compression's, in lower case. Either may be empty."""
-    stem, last = os.path.splitext(os.fsdecode(path).lower())
+    stem, last = os.path.splitext(as_path(path).lower())
     return (os.path.splitext(stem)[1], last) if last in _CODECS else (last, "")
 
 
@@ -64,7 +64,7 @@ class Text:
     @classmethod
     def at(cls, path: FilePath) -> "Text":
         """Return the whole of a file."""
-        return cls(os.fsdecode(path))
+        return cls(as_path(path))
 
     def can_reread(self) -> bool:
         """Tell a file from a pipe."""

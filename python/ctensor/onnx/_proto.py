@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+import onnx
 from ctensor._ctensor import SparseTensor, Tensor, frombuffer
-from ctensor._extras import require
 from ctensor._interop import is_sparse, sparse
 
 # ONNX's element types from FLOAT to COMPLEX128; numpy lacks the later ones.
@@ -19,65 +19,63 @@ def to_proto(tensor: Any, *, name: str | None = None) -> Any:
     Sparse entries are sorted and their duplicates summed, as ONNX demands. `name` defaults to the
     tensor's own; a graph's initializers need one.
     """
-    onnx = require("onnx", "onnx")
     if not is_sparse(tensor):
         dense = Tensor(tensor, name=name)
-        return _write_dense(onnx, dense.numpy(), dense.name)
+        return _write_dense(dense.numpy(), dense.name)
     given = sparse(tensor)
     coo = given._canonical("coo")
     indices = coo.indices["coo_indices"]
     if 0 < math.prod(coo.shape) < 2**63:
         indices = np.ravel_multi_index(tuple(indices.T), coo.shape)
     return onnx.SparseTensorProto(
-        values=_write_dense(onnx, coo.values, given.name if name is None else name),
-        indices=_write_dense(onnx, indices.astype(np.int64, copy=False), None),
+        values=_write_dense(coo.values, given.name if name is None else name),
+        indices=_write_dense(indices.astype(np.int64, copy=False), None),
         dims=coo.shape,
     )
 
 
-def _write_dense(onnx: Any, array: np.ndarray[Any, Any], name: str | None) -> Any:
+def _write_dense(array: np.ndarray[Any, Any], name: str | None) -> Any:
     dtype = np.dtype(object) if array.dtype.kind in "STU" else array.dtype.newbyteorder("=")
     return onnx.numpy_helper.from_array(array.astype(dtype, copy=False), name)
 
 
 def from_proto(proto: object) -> Tensor | SparseTensor:
     """Return a Tensor for a TensorProto, or a COO SparseTensor for a SparseTensorProto."""
-    onnx = require("onnx", "onnx")
     if not isinstance(proto, (onnx.TensorProto, onnx.SparseTensorProto)):
         raise TypeError(
             f"proto must be a TensorProto or a SparseTensorProto, not {type(proto).__name__}"
         )
     if isinstance(proto, onnx.TensorProto):
-        return _read_dense(onnx, proto, f"TensorProto {proto.name!r}")
-    return _read_sparse(onnx, proto, f"SparseTensorProto {proto.values.name!r}")
+        return _read_dense(proto, f"TensorProto {proto.name!r}")
+    return _read_sparse(proto, f"SparseTensorProto {proto.values.name!r}")
 
 
-def _read_sparse(onnx: Any, proto: Any, what: str) -> SparseTensor:
-    values = _read_dense(onnx, proto.values, f"the values of {what}")
+def _read_sparse(proto: Any, what: str) -> SparseTensor:
+    values = _read_dense(proto.values, f"the values of {what}")
     if values.dtype.kind == "T":
         raise TypeError(f"{what} holds strings, but a SparseTensor holds numbers")
     indices: Tensor | list[int] = []  # a proto with no entries may leave the field out
     if proto.HasField("indices"):
-        indices = _read_dense(onnx, proto.indices, f"the indices of {what}")
+        indices = _read_dense(proto.indices, f"the indices of {what}")
     try:
         return SparseTensor.coo(values, indices, tuple(proto.dims), name=values.name)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{what}: {error}") from None
 
 
-def _read_dense(onnx: Any, proto: Any, what: str) -> Tensor:
+def _read_dense(proto: Any, what: str) -> Tensor:
     if proto.data_type not in onnx.helper.get_all_tensor_dtypes():
         raise ValueError(f"{what}: data_type is {proto.data_type}, which is no ONNX element type")
     if proto.data_type not in _READABLE_TYPES:
         type_name = onnx.TensorProto.DataType.Name(proto.data_type)
         raise TypeError(f"{what}: numpy has no type for {type_name}")
     try:
-        return Tensor(_read_items(onnx, proto), tuple(proto.dims), name=proto.name or None)
+        return Tensor(_read_items(proto), tuple(proto.dims), name=proto.name or None)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{what}: {error}") from None
 
 
-def _read_items(onnx: Any, proto: Any) -> Tensor:
+def _read_items(proto: Any) -> Tensor:
     """Return as many items as the proto really holds, whatever its dims claim."""
     if min(proto.dims, default=0) < 0:
         raise ValueError(f"dims {list(proto.dims)} has a negative side")

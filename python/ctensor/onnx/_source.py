@@ -10,16 +10,12 @@ import onnxruntime
 from google.protobuf.message import DecodeError
 
 import onnx
+from ctensor._files import fingerprint
 
 Model = str | os.PathLike[str] | bytes | onnx.ModelProto
 
 # A larger file is read again when it is needed again, so that its zeros take no memory meanwhile.
 _KEPT_BYTES = 4 << 20
-
-
-def _fingerprint(file: int | Path) -> tuple[int, int, int]:
-    status = os.stat(file)
-    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
 class Source:
@@ -53,7 +49,7 @@ class Source:
 
     def _hold(self, path: Path) -> None:
         with path.open("rb") as file:
-            self._fingerprint = _fingerprint(file.fileno())
+            self._fingerprint = fingerprint(file.fileno())
             if self._fingerprint[0] <= _KEPT_BYTES:
                 self._bytes = file.read()
             else:
@@ -65,14 +61,14 @@ class Source:
             return self._bytes
         # pread, because forked processes share the file's position.
         content = os.pread(self._descriptor, self._fingerprint[0], 0)
-        if _fingerprint(self._descriptor) != self._fingerprint:
+        if fingerprint(self._descriptor) != self._fingerprint:
             raise OSError(f"{self.name} has been overwritten since it was opened: open it again")
         return content
 
     def _unchanged_path(self) -> Path | None:
         """ONNX Runtime finds external weight files only if it is given the model's path."""
         path = self._path
-        return path if path and path.is_file() and _fingerprint(path) == self._fingerprint else None
+        return path if path and path.is_file() and fingerprint(path) == self._fingerprint else None
 
     def parse(self) -> onnx.ModelProto:
         """The model, with the weights from its external files."""
