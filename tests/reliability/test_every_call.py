@@ -24,7 +24,13 @@ ERRORS = (ValueError, TypeError, IndexError, OverflowError, MemoryError, OSError
 ROUNDS = int(os.environ.get("CTENSOR_SOAK_ROUNDS", 4))
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-every_line = pytest.mark.parametrize("line", LINES, ids=lambda line: line[:50])
+
+
+def abridged(line):
+    return line[:50]
+
+
+every_line = pytest.mark.parametrize("line", LINES, ids=abridged)
 
 
 class Unwilling:
@@ -150,7 +156,8 @@ def fail_each_allocation(code, operands):
     pytest.fail("it never ends")
 
 
-@every_line
+# Dask tries out operations on a chunk, and drops whatever they raise.
+@pytest.mark.parametrize("line", [line for line in LINES if "dask" not in line], ids=abridged)
 def test_each_failed_allocation_gives_a_memory_error_and_does_no_harm(line, operands):
     for text, code in calls(line, operands):
         before = contents(operands)
