@@ -67,6 +67,16 @@ CT_INLINE ct_status fold_character(progress *p, ct_text text, const ct_alphabet 
     return CT_OK;
 }
 
+/* Copies the two-byte characters that need no change: most of a Cyrillic, Greek or Arabic word. */
+CT_INLINE void copy_plain_pairs(progress *p, const uint8_t *text, int64_t stop,
+                                const uint32_t *traits) {
+    for (; p->at < stop; p->at += 2, p->length += 2) {
+        uint32_t lead = text[p->at] - 0xc0U;
+        if (lead >= 0x20 || traits[lead << 6 | (text[p->at + 1] & 0x3fU)] & CT_IS_REPLACED) return;
+        memcpy(p->bytes + p->length, text + p->at, 2);
+    }
+}
+
 ct_status ct_fold(ct_draft *out, ct_text text, const ct_alphabet *shared, ct_error *error) {
     CT_TRY(ct_reserve_text(&out->buffer, text.length, error));
     const ct_alphabet alphabet = *shared; /* which stores of bytes cannot alias */
@@ -78,6 +88,7 @@ ct_status ct_fold(ct_draft *out, ct_text text, const ct_alphabet *shared, ct_err
             uint8_t byte = text.bytes[p.at];
             if (byte >= 0x80) {
                 CT_TRY(fold_character(&p, text, &alphabet, error));
+                copy_plain_pairs(&p, text.bytes, stop, alphabet.traits);
             } else if (p.at + 16 <= text.length && text.bytes[p.at + 1] < 0x80) {
                 int copied = fold_ascii(p.bytes + p.length, text.bytes + p.at, case_bit);
                 p.at += copied, p.length += copied;
