@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 import ctensor as ct
 import harness
+from options import adopt, matrices, parse
 
 BLOCK = (2, 2)
 MOST_DENSE_ELEMENTS = 2**25
@@ -52,15 +53,10 @@ def cases(csr):
         yield "dense", csr.toarray(), ["csr"]
 
 
-def adopt(source, options):
-    if not sp.issparse(source):
-        return source
-    return ct.sparse(source, copy=not options.borrowed)
-
-
 def measure(source, target, options):
     """The speed over scipy's, and the scratch as a share of the result, if that is measurable."""
-    ours, peer = partial(convert, adopt(source, options), target), partial(PEERS[target], source)
+    tensor = adopt(source, options) if sp.issparse(source) else source
+    ours, peer = partial(convert, tensor, target), partial(PEERS[target], source)
     ct.testing.assert_equal(ours(), peer())
     best = harness.race({"ctensor": ours, "scipy": peer}, rounds=options.rounds)
     size = ours().nbytes
@@ -69,23 +65,12 @@ def measure(source, target, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", help="folder of .npz matrices")
-    parser.add_argument("--threads", type=int, default=ct.get_num_threads())
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--matrices", help="pattern that matrix names must match")
-    parser.add_argument("--conversions", default="", help="pattern that conversions must match")
-    parser.add_argument("--borrowed", action="store_true", help="share scipy's index arrays")
-    options = parser.parse_args()
-    ct.set_num_threads(options.threads)
-    print(f"{harness.machine()}; {options.threads} threads\n")
-
+    options = parse(argparse.ArgumentParser(description=__doc__.splitlines()[0]))
     speedups, scratch = defaultdict(dict), defaultdict(dict)
-    for matrix, csr in harness.corpus(options.corpus, options.matrices):
-        for form, source, targets in cases(harness.with_precision(csr, options.dtype)):
+    for matrix, csr in matrices(options):
+        for form, source, targets in cases(csr):
             for target in targets:
-                if re.search(options.conversions, name := f"{form} to {target}"):
+                if re.search(options.operations, name := f"{form} to {target}"):
                     speedups[name][matrix], scratch[name][matrix] = measure(source, target, options)
     rows = [
         [

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import ctensor as ct
 import harness
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from tflite_models import FULLY_CONNECTED, Model
 
 SIDE, DENSITY = 1024, 0.1

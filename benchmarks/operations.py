@@ -17,14 +17,10 @@ from sklearn.preprocessing import normalize
 
 import ctensor as ct
 import harness
+from options import adopt, matrices, parse
 
 WIDTH = 2**18
 PRODUCTS_LIMIT = 10_000_000
-
-
-def adopt(matrix, options):
-    tensor = ct.sparse(matrix)
-    return tensor if options.borrowed else tensor.copy()
 
 
 def operations(a, b, options):
@@ -126,11 +122,6 @@ def small(options):
     harness.print_table(header, [[name, *cells] for name, cells in table.items()])
 
 
-def matrices(options):
-    for name, matrix in harness.corpus(options.corpus, options.matrices):
-        yield name, harness.with_precision(matrix, options.dtype)
-
-
 def whole(options):
     speedups = defaultdict(dict)
     for matrix_name, a in matrices(options):
@@ -168,16 +159,7 @@ def main():
     modes = {"small": small, "whole": whole, "product": product}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("mode", choices=modes)
-    parser.add_argument("corpus", help="folder of .npz matrices")
-    parser.add_argument("--threads", type=int, default=ct.get_num_threads())
-    parser.add_argument("--dtype", default="float32", help="of whole matrices")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--matrices", help="pattern that matrix names must match")
-    parser.add_argument("--operations", default="", help="pattern that operations must match")
-    parser.add_argument("--borrowed", action="store_true", help="share scipy's index arrays")
-    options = parser.parse_args()
-    ct.set_num_threads(options.threads)
-    print(f"{harness.machine()}; {options.threads} threads\n")
+    options = parse(parser)
     modes[options.mode](options)
 
 

@@ -182,7 +182,7 @@ static int check_keeps_zeros(const ct_py_operation *operation, const operands *b
     int found = result ? has_nonzero(result) : -1;
     if (found <= 0) return found;
     PyErr_Format(PyExc_TypeError,
-                 "%s with these operands is not zero where the sparse tensor is, so its result "
+                 "'%s' with these operands is not zero where the sparse tensor is, so its result "
                  "would be dense; call toarray() first if you want that",
                  operation->name);
     return -1;

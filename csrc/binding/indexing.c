@@ -56,9 +56,8 @@ static PyObject *diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
 
 /* Fills one CT_I64 array for each axis. */
 static ct_status list_nonzero(ct_array *axes, const ct_sparse *a, ct_error *error) {
-    CT_SCOPED(ct_sparse) summed = {0}, kept = {0};
-    CT_TRY(ct_sparse_canonical(&summed, a, CT_COO, error));
-    CT_TRY(ct_sparse_drop_zeros(&kept, &summed, error));
+    CT_SCOPED(ct_sparse) kept = {0};
+    CT_TRY(ct_sparse_nonzero(&kept, a, error));
     for (int axis = 0; axis < a->ndim; axis++)
         CT_TRY(ct_array_copy(&axes[axis], &kept.coords[axis], CT_I64, error));
     return CT_OK;

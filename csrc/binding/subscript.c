@@ -98,17 +98,11 @@ static int add_dense_mask(subscript *key, PyArrayObject *mask) {
     return places ? 0 : -1;
 }
 
-static ct_status true_places(ct_sparse *out, const ct_sparse *mask, ct_error *error) {
-    CT_SCOPED(ct_sparse) sorted = {0};
-    CT_TRY(ct_sparse_canonical(&sorted, mask, CT_COO, error));
-    return ct_sparse_drop_zeros(out, &sorted, error);
-}
-
 static int add_sparse_mask(subscript *key, const ct_sparse *mask) {
     CT_SCOPED(ct_sparse) places = {0};
     ct_error error;
     if (check_mask(key, mask->ndim, mask->shape) < 0 ||
-        CT_RUN(ct_sparse_work(mask), true_places(&places, mask, &error), &error) < 0)
+        CT_RUN(ct_sparse_work(mask), ct_sparse_nonzero(&places, mask, &error), &error) < 0)
         return -1;
     for (int axis = 0; axis < mask->ndim; axis++)
         if (add_array(key, ct_py_view(&places.coords[axis], 1, NULL, NULL, false)) < 0) return -1;

@@ -119,13 +119,13 @@ int64_t ct_sparse_bytes(const ct_sparse *a) {
     return bytes;
 }
 
-int64_t ct_split_lines(const ct_sparse *a, int64_t pieces, int64_t piece) {
-    int64_t low = 0, high = a->outer.length - 1;
+int64_t ct_split_pointers(const ct_array *outer, int64_t entries, int64_t pieces, int64_t piece) {
+    int64_t low = 0, high = outer->length - 1;
     if (piece <= 0 || piece >= pieces) return piece <= 0 ? low : high;
-    int64_t goal = ct_split_point(a->inner.length + high, pieces, piece);
+    int64_t goal = ct_split_point(ct_add_sat(entries, high), pieces, piece);
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
-        if (ct_index_once(a->outer, middle) < goal - middle)
+        if (ct_index_once(*outer, middle) < goal - middle)
             low = middle + 1;
         else
             high = middle;

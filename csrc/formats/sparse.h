@@ -92,6 +92,10 @@ static inline int64_t ct_sparse_work(const ct_sparse *a) {
     return a->values.length + a->outer.length;
 }
 
-/* The first line of piece `piece` when a compressed tensor is cut into `pieces` runs with even
- * shares of entries plus lines. In 0 to ct_line_count(a) whatever the indices hold. */
-int64_t ct_split_lines(const ct_sparse *a, int64_t pieces, int64_t piece);
+/* The first line of piece `piece` when the lines that `outer` points to are cut into `pieces` runs
+ * with even shares of entries plus lines. At most their number, whatever `outer` holds. */
+int64_t ct_split_pointers(const ct_array *outer, int64_t entries, int64_t pieces, int64_t piece);
+
+static inline int64_t ct_split_lines(const ct_sparse *a, int64_t pieces, int64_t piece) {
+    return ct_split_pointers(&a->outer, a->inner.length, pieces, piece);
+}

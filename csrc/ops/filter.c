@@ -1,6 +1,7 @@
 #include "ops/filter.h"
 
 #include "base/interrupt.h"
+#include "formats/convert.h"
 #include "ops/lines.h"
 #include "ops/scan.h"
 
@@ -170,4 +171,10 @@ ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *err
     const ct_dtype_info *type = &ct_dtypes[values->dtype];
     type->flag_nonzero(flags.data, values->data, type->size, values->length);
     return ct_sparse_filter(out, a, flags.data, error);
+}
+
+ct_status ct_sparse_nonzero(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    CT_SCOPED(ct_sparse) summed = {0};
+    CT_TRY(ct_sparse_canonical(&summed, a, CT_COO, error));
+    return ct_sparse_drop_zeros(out, &summed, error);
 }

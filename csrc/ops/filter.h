@@ -22,3 +22,6 @@ ct_status ct_sparse_filter(ct_sparse *out, const ct_sparse *a, const uint8_t *fl
 
 /* `a` without its stored zeros; shared as it is, if it has none. */
 ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *error);
+
+/* The non-zero elements of any tensor, guarded or not, as canonical CT_COO. */
+ct_status ct_sparse_nonzero(ct_sparse *out, const ct_sparse *a, ct_error *error);

@@ -50,22 +50,12 @@ void ct_copy_indices(ct_array to, int64_t at, ct_array from, int64_t start, int6
         ct_set_index(to, at + i, (int64_t)((uint64_t)ct_index(from, start + i) + (uint64_t)shift));
 }
 
-static int64_t work_before(const ct_array *outer, int64_t line) {
-    return ct_add_sat(ct_index(*outer, line), line);
+static int64_t total_work(const ct_array *outer) {
+    return ct_add_sat(ct_index(*outer, outer->length - 1), outer->length - 1);
 }
 
 static int64_t first_line_of(const ct_array *outer, int64_t tasks, int64_t task) {
-    int64_t low = 0, high = outer->length - 1;
-    if (task == tasks) return high;
-    int64_t goal = ct_split_point(work_before(outer, high), tasks, task);
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (work_before(outer, middle) < goal)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return ct_split_pointers(outer, ct_index(*outer, outer->length - 1), tasks, task);
 }
 
 typedef struct {
@@ -84,13 +74,13 @@ static ct_status run_lines(void *context, int64_t task, int worker, ct_error *er
 }
 
 int ct_threads_for_lines(const ct_array *outer) {
-    return ct_threads_for(work_before(outer, outer->length - 1));
+    return ct_threads_for(total_work(outer));
 }
 
 ct_status ct_for_lines(const ct_array *outer, int threads, ct_lines_fn run, const void *context,
                        ct_error *error) {
     int64_t lines = outer->length - 1;
-    int64_t tasks = ct_min(lines, ct_tasks_for(work_before(outer, lines), threads));
+    int64_t tasks = ct_min(lines, ct_tasks_for(total_work(outer), threads));
     if (tasks <= 1) {
         run(context, 0, lines, 0);
         return CT_OK;

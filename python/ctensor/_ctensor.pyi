@@ -41,8 +41,63 @@ _Out = TypeVar("_Out", bound=_Dense)
 
 # ---- Dense ----
 
+@type_check_only
+class _Reductions:
+    def sum(
+        self,
+        axis: _Axes = None,
+        dtype: _DType = None,
+        out: _Dense | None = None,
+        keepdims: bool = False,
+    ) -> Any: ...
+    def mean(
+        self,
+        axis: _Axes = None,
+        dtype: _DType = None,
+        out: _Dense | None = None,
+        keepdims: bool = False,
+    ) -> Any: ...
+    def var(
+        self,
+        axis: _Axes = None,
+        dtype: _DType = None,
+        out: _Dense | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Any: ...
+    def std(
+        self,
+        axis: _Axes = None,
+        dtype: _DType = None,
+        out: _Dense | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Any: ...
+    def max(self, axis: _Axes = None, out: _Dense | None = None, keepdims: bool = False) -> Any: ...
+    def min(self, axis: _Axes = None, out: _Dense | None = None, keepdims: bool = False) -> Any: ...
+    def argmax(
+        self,
+        axis: SupportsIndex | None = None,
+        out: _Dense | None = None,
+        *,
+        keepdims: bool = False,
+    ) -> Any: ...
+    def argmin(
+        self,
+        axis: SupportsIndex | None = None,
+        out: _Dense | None = None,
+        *,
+        keepdims: bool = False,
+    ) -> Any: ...
+    def any(
+        self, axis: _Axes = None, out: _Dense | None = None, *, keepdims: bool = False
+    ) -> Any: ...
+    def all(
+        self, axis: _Axes = None, out: _Dense | None = None, *, keepdims: bool = False
+    ) -> Any: ...
+
 @final
-class Tensor:
+class Tensor(_Reductions):
     def __new__(
         cls,
         data: _Data,
@@ -135,58 +190,6 @@ class Tensor:
     def squeeze(self, axis: _Axes = None) -> Tensor: ...
     def transpose(self, *axes: _Shape | None) -> Tensor: ...
     def equals(self, other: object, /) -> bool: ...
-    def sum(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def mean(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def var(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        ddof: builtins.float = 0,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def std(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        ddof: builtins.float = 0,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def max(self, axis: _Axes = None, out: _Dense | None = None, keepdims: bool = False) -> Any: ...
-    def min(self, axis: _Axes = None, out: _Dense | None = None, keepdims: bool = False) -> Any: ...
-    def argmax(
-        self,
-        axis: SupportsIndex | None = None,
-        out: _Dense | None = None,
-        *,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def argmin(
-        self,
-        axis: SupportsIndex | None = None,
-        out: _Dense | None = None,
-        *,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def any(
-        self, axis: _Axes = None, out: _Dense | None = None, *, keepdims: bool = False
-    ) -> Any: ...
-    def all(
-        self, axis: _Axes = None, out: _Dense | None = None, *, keepdims: bool = False
-    ) -> Any: ...
     def to_ort_value(self) -> Any: ...
     def _repr_html_(self) -> str: ...
     def __array__(self, dtype: _DType = None, /, *, copy: bool | None = None) -> NDArray[Any]: ...
@@ -289,7 +292,7 @@ def frombuffer(
 # ---- Sparse ----
 
 @final
-class SparseTensor:
+class SparseTensor(_Reductions):
     def __new__(
         cls,
         format: str,
@@ -409,59 +412,7 @@ class SparseTensor:
     def optimize(self) -> Plan: ...
     def equals(self, other: object, /) -> bool: ...
     def diagonal(self, offset: int = 0) -> NDArray[Any]: ...
-    def sum(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def mean(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def var(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def std(
-        self,
-        axis: _Axes = None,
-        dtype: _DType = None,
-        out: _Dense | None = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def max(self, axis: _Axes = None, out: _Dense | None = None, keepdims: bool = False) -> Any: ...
-    def min(self, axis: _Axes = None, out: _Dense | None = None, keepdims: bool = False) -> Any: ...
-    def argmax(
-        self,
-        axis: SupportsIndex | None = None,
-        out: _Dense | None = None,
-        *,
-        keepdims: bool = False,
-    ) -> Any: ...
-    def argmin(
-        self,
-        axis: SupportsIndex | None = None,
-        out: _Dense | None = None,
-        *,
-        keepdims: bool = False,
-    ) -> Any: ...
     def count_nonzero(self, axis: _Axes = None, *, keepdims: bool = False) -> Any: ...
-    def any(
-        self, axis: _Axes = None, out: _Dense | None = None, *, keepdims: bool = False
-    ) -> Any: ...
-    def all(
-        self, axis: _Axes = None, out: _Dense | None = None, *, keepdims: bool = False
-    ) -> Any: ...
     def nonzero(self) -> tuple[NDArray[np.int64], ...]: ...
     def spy(self, ax: Any = None) -> Any: ...
     def _repr_html_(self) -> str: ...

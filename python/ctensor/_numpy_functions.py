@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-import ctensor as ct
-from ctensor._ctensor import SparseTensor
+from ctensor._ctensor import SparseTensor, hstack, vstack
 
 
 def _concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
     ndim = np.ndim(arrays[0])
     downwards = normalize_axis_index(axis, ndim) == 0 and ndim > 1
     if downwards or ndim <= 2:
-        return (ct.vstack if downwards else ct.hstack)(arrays)
+        return (vstack if downwards else hstack)(arrays)
     order = np.roll(range(ndim), -axis)
-    return ct.vstack([part.transpose(*order) for part in arrays]).transpose(*np.argsort(order))
+    return vstack([part.transpose(*order) for part in arrays]).transpose(*np.argsort(order))
 
 
 def _take(a: SparseTensor, indices: Any, axis: int | None = None) -> Any:
@@ -94,8 +93,8 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.array_equiv: _array_equiv,
     np.count_nonzero: SparseTensor.count_nonzero,
     np.concatenate: _concatenate,
-    np.hstack: ct.hstack,
-    np.vstack: ct.vstack,
+    np.hstack: hstack,
+    np.vstack: vstack,
     np.take: _take,
     np.tensordot: _tensordot,
     np.dot: _dot,

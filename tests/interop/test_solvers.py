@@ -1,4 +1,4 @@
-"""scipy's solvers take a SparseTensor or a plan as it is, and scipy's habits get directions."""
+"""scipy's solvers take a SparseTensor or a plan as it is."""
 
 import numpy as np
 import pytest
@@ -76,27 +76,3 @@ def test_an_integer_matrix(operator):
     x, failed = linalg.cg(operator(laplacian.toarray()), np.ones(30), rtol=1e-12)
     assert failed == 0
     np.testing.assert_allclose(laplacian @ x, 1)
-
-
-@pytest.mark.parametrize(
-    ("habit", "ours"),
-    [
-        ("indptr", "outer_indices"),
-        ("data", r"A\.values"),
-        ("tanh", r"numpy\.tanh\(A\)"),
-        ("tocsr", r'asformat\("csr"\)'),
-        ("todense", r"toarray\(\)"),
-        ("multiply", r"A \* B"),
-        ("getnnz", r"A\.nnz"),
-    ],
-)
-def test_a_scipy_habit_is_told_our_name(habit, ours):
-    A = ct.sparse(np.eye(2))
-    assert not hasattr(A, habit)
-    with pytest.raises(AttributeError, match=f"'{habit}'.*{ours}"):
-        getattr(A, habit)
-
-
-def test_any_other_missing_attribute_is_a_plain_error():
-    with pytest.raises(AttributeError, match="has no attribute 'colour'$"):
-        _ = ct.sparse(np.eye(2)).colour

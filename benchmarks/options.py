@@ -1,0 +1,28 @@
+"""The command line of the benchmarks that hold whole matrices of a corpus against scipy's."""
+
+import ctensor as ct
+import harness
+
+
+def parse(parser):
+    """Add the shared options to `parser`, read them, and set the thread count."""
+    parser.add_argument("corpus", help="folder of .npz matrices")
+    parser.add_argument("--threads", type=int, default=ct.get_num_threads())
+    parser.add_argument("--dtype", default="float32", help="of whole matrices")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--matrices", help="pattern that matrix names must match")
+    parser.add_argument("--operations", default="", help="pattern that operations must match")
+    parser.add_argument("--borrowed", action="store_true", help="share scipy's index arrays")
+    options = parser.parse_args()
+    ct.set_num_threads(options.threads)
+    print(f"{harness.machine()}; {options.threads} threads\n")
+    return options
+
+
+def matrices(options):
+    for name, matrix in harness.corpus(options.corpus, options.matrices):
+        yield name, harness.with_precision(matrix, options.dtype)
+
+
+def adopt(matrix, options):
+    return ct.sparse(matrix, copy=not options.borrowed)
