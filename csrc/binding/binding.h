@@ -52,6 +52,7 @@ void ct_py_free_instance(PyObject *self);
 #define CT_KEYWORDS (METH_VARARGS | METH_KEYWORDS)
 
 /* An owned reference that is dropped when its scope ends: CT_REF(PyObject) item = NULL; */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a type cannot have them
 #define CT_REF(type) __attribute__((cleanup(ct_py_drop))) type *
 
 static inline void ct_py_drop(void *reference) {

@@ -44,7 +44,7 @@ static int read_step(PyObject *tuple, int64_t width, ct_step *step) {
     return 0;
 }
 
-int ct_py_read_output(PyObject *tuple, ct_py_output *out) {
+int ct_py_read_row_output(PyObject *tuple, ct_py_row_output *out) {
     long long width;
     PyObject *steps;
     int single, precise;
@@ -143,10 +143,10 @@ static PyObject *one_hot(PyObject *module, PyObject *args) {
     PyObject *codes_object, *settings;
     int features;
     ct_array codes;
-    CT_SCOPED(ct_py_output) output = {0};
+    CT_SCOPED(ct_py_row_output) output = {0};
     if (!PyArg_ParseTuple(args, "OiO", &codes_object, &features, &settings) ||
         ct_py_read_vector(codes_object, CT_I32, -1, &codes) < 0 ||
-        ct_py_read_output(settings, &output) < 0)
+        ct_py_read_row_output(settings, &output) < 0)
         return NULL;
     int64_t rows = features > 0 ? codes.length / features : 0;
     ct_error error;
@@ -160,9 +160,9 @@ static PyObject *one_hot(PyObject *module, PyObject *args) {
 static PyObject *reweigh(PyObject *module, PyObject *args) {
     ct_py_state *state = ct_py_module_state(module);
     PyObject *matrix, *settings;
-    CT_SCOPED(ct_py_output) output = {0};
+    CT_SCOPED(ct_py_row_output) output = {0};
     if (!PyArg_ParseTuple(args, "O!O", state->sparse_type, &matrix, &settings) ||
-        ct_py_read_output(settings, &output) < 0)
+        ct_py_read_row_output(settings, &output) < 0)
         return NULL;
     const ct_sparse *a = ct_py_sparse_of(matrix);
     ct_error error;

@@ -11,13 +11,13 @@
 typedef struct {
     ct_row_format format;
     ct_array steps;
-} ct_py_output;
+} ct_py_row_output;
 
 /* Reads (width, steps, single, whether to give float64). A step is (name, number, factors).
  * `out` borrows from the tuple. */
-int ct_py_read_output(PyObject *tuple, ct_py_output *out);
+int ct_py_read_row_output(PyObject *tuple, ct_py_row_output *out);
 
-static inline void ct_py_output_release(ct_py_output *output) {
+static inline void ct_py_row_output_release(ct_py_row_output *output) {
     ct_array_release(&output->steps);
 }
 

@@ -111,12 +111,12 @@ static int read_corpus(corpus *out, PyObject *documents, PyObject *decode, bool 
 PyObject *ct_py_vectorize_documents(PyObject *module, PyObject *args) {
     PyObject *documents, *decode, *analyzer_settings, *map_settings, *output_settings;
     ct_analyzer analyzer;
-    CT_SCOPED(ct_py_output) output = {0};
+    CT_SCOPED(ct_py_row_output) output = {0};
     CT_SCOPED(corpus) c = {0};
     if (!PyArg_ParseTuple(args, "OOOOO", &documents, &decode, &analyzer_settings, &map_settings,
                           &output_settings) ||
         read_analyzer(analyzer_settings, &analyzer) < 0 ||
-        ct_py_read_output(output_settings, &output) < 0 ||
+        ct_py_read_row_output(output_settings, &output) < 0 ||
         ct_py_read_key_map(map_settings, output.format.width, &analyzer.map) < 0 ||
         read_corpus(&c, documents, decode, analyzer.unit == CT_GIVEN_TOKENS) < 0)
         return NULL;

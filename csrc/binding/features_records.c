@@ -181,11 +181,11 @@ static int start_reader(reader *r, PyObject *settings, const ct_key_map *map, in
 PyObject *ct_py_vectorize_records(PyObject *module, PyObject *args) {
     PyObject *records, *reader_settings, *map_settings, *output_settings;
     ct_key_map map;
-    CT_SCOPED(ct_py_output) output = {0};
+    CT_SCOPED(ct_py_row_output) output = {0};
     CT_SCOPED(reader) r = {0};
     if (!PyArg_ParseTuple(args, "OOOO", &records, &reader_settings, &map_settings,
                           &output_settings) ||
-        ct_py_read_output(output_settings, &output) < 0 ||
+        ct_py_read_row_output(output_settings, &output) < 0 ||
         ct_py_read_key_map(map_settings, output.format.width, &map) < 0)
         return NULL;
     CT_REF(PyObject) items = PySequence_Tuple(records);

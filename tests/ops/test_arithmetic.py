@@ -185,9 +185,9 @@ def test_a_vast_square():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda a: a + 1, TypeError, r"\+ .* dense; call toarray\(\)"),
-        (np.exp, TypeError, r"exp .*toarray\(\)"),
-        (np.log, TypeError, r"log .*toarray\(\)"),
+        (lambda a: a + 1, TypeError, r"\+. with .* dense; call toarray\(\)"),
+        (np.exp, TypeError, r"exp. with .*toarray\(\)"),
+        (np.log, TypeError, r"log. with .*toarray\(\)"),
         (lambda a: a / 0, TypeError, "toarray"),
         (lambda a: a / a, TypeError, "toarray"),
         (lambda a: a + np.ones(3), TypeError, "toarray"),

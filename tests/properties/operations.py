@@ -9,10 +9,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 from hypothesis import strategies as st
 
 import ctensor as ct
+import onnx
 from matrices import FORMATS, INDEX_DTYPES
 from properties.model import (
     Case,
@@ -373,6 +373,17 @@ def extreme(draw, A):
 def count_nonzero(draw, A):
     options = draw_axes(draw, A)
     return Case(lambda A: A.count_nonzero(**options), lambda a: np.count_nonzero(a, **options))
+
+
+@operation()
+def any_or_all(draw, A):
+    name, options = one_of(draw, "any", "all"), draw_axes(draw, A)
+    return Case(lambda x: getattr(x, name)(**options))
+
+
+@operation()
+def nonzero(draw, A):
+    return Case(np.argwhere)
 
 
 @operation(needs=is_matrix, products=True)

@@ -2,9 +2,9 @@ import random
 import subprocess
 import sys
 
+import hypothesis
 import numpy as np
 import pytest
-import hypothesis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
