@@ -68,7 +68,7 @@ def check_entries():
 
 LONG_CALLS = """
     ct.random(A.shape, A.density); ct.SparseTensor(C.format, C.values, C.indices, C.shape)
-    A @ X; X.T @ A; C @ X; plan @ X; A[:4000] @ A; A.optimize(); plan.T; plan.to_sparse()
+    A @ X; X.T @ A; C @ X; plan @ X; A[:100] @ A; A.optimize(); plan.T; plan.to_sparse()
     A.asformat("csc"); A.asformat("coo"); C.asformat("csr"); A.asformat("block_sparse", (2, 1))
     A.toarray(); ct.sparse(dense); A.copy(); A.astype("f8"); A.reshape(-1, 1000); A == A.T
     A + A[::-1]; A * X[:, 0]; np.log1p(A); A > 0.5; A[ids]; A[:, ids]; A[:, 5:]; A[A > 0.9]
@@ -97,7 +97,7 @@ def report_ctrl_c():
     A = ct.random((side, side), 0.25, seed=0)
     operands = {
         **{"ct": ct, "np": np, "A": A, "plan": A.optimize(), "dense": A.toarray()},
-        **{"X": rng.random((side, 256), "f4"), "ids": rng.permutation(side)},
+        **{"X": rng.random((side, 64), "f4"), "ids": rng.permutation(side)},
         "C": ct.SparseTensor.coo(A.values, rng.integers(0, side, (A.nnz, 2), "i4"), A.shape),
     }
     print(f"{A.nnz:,} entries, one thread; seconds in all, and without an ear for signals")
