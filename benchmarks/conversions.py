@@ -57,7 +57,7 @@ def measure(source, target, options):
     """The speed over scipy's, and the scratch as a share of the result, if that is measurable."""
     tensor = adopt(source, options) if sp.issparse(source) else source
     ours, peer = partial(convert, tensor, target), partial(PEERS[target], source)
-    ct.testing.assert_equal(ours(), peer())
+    assert ct.sparse(ours()) == ct.sparse(peer())
     best = harness.race({"ctensor": ours, "scipy": peer}, rounds=options.rounds)
     size = ours().nbytes
     peak = harness.peak_extra_bytes(ours) if size >= LEAST_MEASURABLE_BYTES else 0

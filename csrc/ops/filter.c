@@ -29,7 +29,7 @@ CT_INLINE bool stays(criterion by, const filtering *job, int64_t p, int64_t *ind
     return ct_in_range(*index, job->how.count);
 }
 
-enum { BLOCK = 1024, LONG_LINE = 40 };
+enum { BLOCK = 1024 };
 
 /* Every entry is written, and the next one overwrites it unless it stays. Lines are cut afterwards,
  * from a note of where each entry went. So neither step has a branch to mispredict. */
@@ -72,30 +72,6 @@ CT_INLINE int64_t filter_lines_as(ct_dtype width, int64_t size, const filtering 
     }
 }
 
-/* In a long, sorted line, the entries in a range are a run that two searches find. */
-static int64_t copy_ranges(const void *context, int64_t first, int64_t last, int64_t at) {
-    const filtering *job = context;
-    const ct_sparse *a = job->a, *out = job->out;
-    ct_array inner = ct_with_width(a->inner, CT_I32);
-    int64_t low = job->how.start, high = low + job->how.count, size = ct_item_size(a->values.dtype);
-    for (int64_t line = first; line < last; line++) {
-        int64_t begin = ct_index(a->outer, line), end = ct_index(a->outer, line + 1);
-        int64_t start = ct_lower_bound(inner, 1, begin, end, low);
-        int64_t count = ct_max(0, ct_lower_bound(inner, 1, begin, end, high) - start);
-        ct_copy_indices(out->inner, at, inner, start, count, -low);
-        memcpy(ct_array_item(&out->values, at), ct_array_item(&a->values, start),
-               (size_t)(count * size));
-        ct_set_index(out->outer, line + 1, at += count);
-    }
-    return at;
-}
-
-static bool is_worth_searching(const filtering *job) {
-    const ct_sparse *a = job->a;
-    return job->by == BY_RANGE && a->canonical && a->inner.dtype == CT_I32 &&
-           a->inner.length > LONG_LINE * ct_line_count(a);
-}
-
 static int64_t filter_lines(const void *context, int64_t first, int64_t last, int64_t at) {
     const filtering *job = context;
     bool narrow = job->a->inner.dtype == CT_I32 && job->out->inner.dtype == CT_I32;
@@ -133,8 +109,7 @@ static ct_status run(const filtering *job, int axis, const int64_t *shape, ct_er
     } else {
         CT_TRY(ct_compressed_new(out, a->format, a->values.dtype, shape[0], shape[1],
                                  a->values.length, error));
-        ct_fill_fn fill = is_worth_searching(job) ? copy_ranges : filter_lines;
-        CT_TRY(ct_fill_lines(&(ct_line_filler){a, NULL, out, NULL, fill, job}, error));
+        CT_TRY(ct_fill_lines(&(ct_line_filler){a, NULL, out, NULL, filter_lines, job}, error));
     }
     out->canonical = a->canonical && job->how.ascending;
     return ct_sparse_recheck(out, a, error);

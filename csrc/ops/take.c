@@ -57,6 +57,7 @@ typedef struct {
     ct_sparse *out;
     const int64_t *starts; /* where each chosen line is in `a` */
     const int64_t *outer;  /* and where it goes */
+    int64_t shift;         /* for its inner indices */
 } gathering;
 
 static bool find_line(const ct_sparse *a, int64_t line, int64_t *start, int64_t *stop) {
@@ -66,7 +67,7 @@ static bool find_line(const ct_sparse *a, int64_t line, int64_t *start, int64_t 
     return true;
 }
 
-enum { SHORT_COPY = 64, LOOK_AHEAD = 8 };
+enum { SHORT_COPY = 64, LOOK_AHEAD = 8, LONG_LINE = 40 };
 
 /* Copies `count` items. A short run takes a copy of fixed size, which needs neither a call nor a
  * branch on the count, where `slack` items may be read and written. */
@@ -93,10 +94,10 @@ static void gather_compressed(const void *context, int64_t first, int64_t last, 
         int64_t start = job->starts[line], at = job->outer[line], count = job->outer[line + 1] - at;
         int64_t slack = ct_min(values.length - start, job->outer[last] - at);
         copy_run(&new_values, at, &values, start, count, slack, size);
-        if (new_inner.dtype == inner.dtype)
+        if (new_inner.dtype == inner.dtype && !job->shift)
             copy_run(&new_inner, at, &inner, start, count, slack, width);
         else
-            ct_copy_indices(new_inner, at, inner, start, count, 0);
+            ct_copy_indices(new_inner, at, inner, start, count, job->shift);
         ct_set_index(job->out->outer, line + 1, at + count);
     }
 }
@@ -115,8 +116,16 @@ static void gather_coo(const void *context, int64_t first, int64_t last, int wor
     }
 }
 
+/* Cuts the entries `*start` to `*stop` - 1 of a sorted line down to those in a run of indices. */
+CT_INLINE void narrow_line(ct_array inner, const ct_selection *run, int64_t *start, int64_t *stop) {
+    int64_t first = ct_lower_bound(inner, 1, *start, *stop, run->start);
+    *stop = ct_max(first, ct_lower_bound(inner, 1, *start, *stop, run->start + run->count));
+    *start = first;
+}
+
+/* `window` is NULL, or the run of inner indices to keep, if those are sorted and int32. */
 static ct_status take_lines(ct_sparse *out, const ct_sparse *a, const ct_selection *chosen,
-                            ct_error *error) {
+                            const ct_selection *window, ct_error *error) {
     int64_t count = chosen->count;
     CT_SCOPED(ct_array) scratch = {0};
     CT_TRY(ct_array_new(&scratch, CT_I64, ct_add_sat(ct_mul_sat(count, 2), 1), error));
@@ -126,13 +135,15 @@ static ct_status take_lines(ct_sparse *out, const ct_sparse *a, const ct_selecti
         CT_TRY(ct_poll_every(i, error));
         if (!find_line(a, chosen_at(chosen, i), &starts[i], &stop))
             return ct_indices_changed(a, error);
+        if (window) narrow_line(ct_with_width(a->inner, CT_I32), window, &starts[i], &stop);
         outer[i + 1] = ct_add_sat(outer[i], stop - starts[i]);
     }
     CT_TRY(new_like(out, a, ct_line_axis(a), count, outer[count], error));
+    if (window) out->shape[!ct_line_axis(a)] = window->count;
     ct_array work = {.data = outer, .length = count + 1, .dtype = CT_I64};
     CT_TRY(ct_for_lines(&work, ct_threads_for_lines(&work),
                         a->format == CT_COO ? gather_coo : gather_compressed,
-                        &(gathering){a, out, starts, outer}, error));
+                        &(gathering){a, out, starts, outer, window ? -window->start : 0}, error));
     out->canonical = a->canonical;
     return ct_sparse_recheck(out, a, error);
 }
@@ -232,8 +243,16 @@ static ct_status take_listed(ct_sparse *out, const ct_sparse *a, int axis,
     return repeat_entries(out, &once, axis, next, error);
 }
 
+/* Whether two searches of each line find a run of indices sooner than a look at every entry. */
+static bool has_long_sorted_lines(const ct_sparse *a) {
+    return a->format != CT_COO && a->canonical && a->inner.dtype == CT_I32 &&
+           a->inner.length / LONG_LINE > ct_line_count(a);
+}
+
 static ct_status take_across(ct_sparse *out, const ct_sparse *a, int axis,
                              const ct_selection *chosen, ct_error *error) {
+    if (is_run(chosen) && has_long_sorted_lines(a))
+        return take_lines(out, a, &(ct_selection){0, 1, ct_line_count(a), NULL}, chosen, error);
     CT_SCOPED(ct_sparse) guarded = {0};
     CT_TRY(ct_sparse_guard(&guarded, a, a->format, false, error));
     if (chosen->ids) return take_listed(out, &guarded, axis, chosen, error);
@@ -272,7 +291,7 @@ ct_status ct_sparse_take(ct_sparse *out, const ct_sparse *a, int axis, const ct_
     } else if (is_run(chosen)) {
         return ct_sparse_slice_lines(out, a, chosen->start, chosen->start + chosen->count, error);
     }
-    return take_lines(out, a, chosen, error);
+    return take_lines(out, a, chosen, NULL, error);
 }
 
 ct_status ct_sparse_line(ct_sparse *out, const ct_sparse *a, int64_t line, ct_error *error) {
