@@ -3,7 +3,7 @@
 #include "base/interrupt.h"
 #include "base/pool.h"
 
-enum { ENTRIES_BETWEEN_POLLS = 1 << 16 };
+enum { ENTRIES_BETWEEN_POLLS = 1 << 16, NEGLIGIBLE_ITEMS = 256 };
 
 /* Each task writes a run of rows into arrays of its own. */
 struct ct_row_writer {
@@ -86,9 +86,17 @@ static ct_status run_task(void *context, int64_t task, int worker, ct_error *err
     return status;
 }
 
+/* Giving back a few spare items would take a good part of the time for one document. */
+static ct_status trim(ct_array *array, int64_t length, ct_error *error) {
+    if (!array->buffer || array->length - length > NEGLIGIBLE_ITEMS)
+        return ct_array_resize(array, length, error);
+    array->length = length;
+    return CT_OK;
+}
+
 static ct_status take_arrays(ct_sparse *out, ct_row_writer *writer, ct_error *error) {
-    CT_TRY(ct_array_resize(&writer->columns, writer->nnz, error));
-    CT_TRY(ct_array_resize(&writer->values, writer->nnz, error));
+    CT_TRY(trim(&writer->columns, writer->nnz, error));
+    CT_TRY(trim(&writer->values, writer->nnz, error));
     out->inner = ct_array_move(&writer->columns);
     out->values = ct_array_move(&writer->values);
     return CT_OK;
