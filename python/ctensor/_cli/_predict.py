@@ -4,18 +4,17 @@ The input is cut into the same parts and batches here as on a cluster, so both g
 """
 
 import os
-import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import ctensor as ct
+from ctensor._cli._progress import tracked
 from ctensor._cli._tables import Csv, Npy
 from ctensor._cluster import connect, map_in_order
-from ctensor._extras import require
 from ctensor._files import FileError
 from ctensor._serving import Model, version_of
 from ctensor.io import _batches, _svmlight
@@ -144,27 +143,6 @@ def _refuse_prose(text: Text) -> None:
         raise FileError(f"{error}{hint}") from None
 
 
-def _with_progress(parts: list[Text], results: Iterable[Any], stack: ExitStack) -> Iterator[Any]:
-    """Yield each part's encoded batches, with a bar on a terminal if tqdm is installed."""
-    sizes = [part.length() or os.path.getsize(part.path) for part in parts]
-    bar, total_rows = None, 0
-    if sys.stderr.isatty():
-        with suppress(ImportError):
-            tqdm = require("tqdm", "cli").tqdm
-            bar = stack.enter_context(
-                tqdm(total=sum(sizes), unit="B", unit_scale=True, leave=False)
-            )
-    for size, batches in zip(sizes, results, strict=True):
-        for rows, encoded in batches:
-            total_rows += rows
-            if bar is not None:
-                bar.set_postfix_str(f"{total_rows:,} rows", refresh=False)
-                bar.update(0)
-            yield encoded
-        if bar is not None:
-            bar.update(size)
-
-
 def run(arguments: Namespace) -> None:
     """Write the model's outputs for every input row, in order."""
     job = _start_job(arguments, _check_paths(arguments))
@@ -176,4 +154,4 @@ def run(arguments: Namespace) -> None:
         job, parts, width = _plan(arguments, job, mapper)
         results = mapper(job.all_batches if arguments.scheduler else job.batches, parts)
         outline = job.model.open().outline(width, job.names)
-        job.table.write(file, outline, _with_progress(parts, results, stack))
+        job.table.write(file, outline, stack.enter_context(closing(tracked(parts, results))))
