@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import ctensor as ct
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
 from ctensor._files import FilePath, fingerprint
@@ -51,9 +50,11 @@ class Server:
     """
 
     def __init__(self, model: str | bytes, fill: float) -> None:
+        from ctensor.onnx import InferenceSession  # not above: ct.dask works without that extra
+
         options = require("onnxruntime", "onnx").SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self.session = ct.onnx.InferenceSession(model, options, fill=fill)
+        self.session = InferenceSession(model, options, fill=fill)
         inputs = self.session.get_inputs()
         if len(inputs) != 1 or len(inputs[0].shape) != 2 or inputs[0].type == "tensor(string)":
             found = ", ".join(f"{one.name}: {one.type} {one.shape}" for one in inputs)

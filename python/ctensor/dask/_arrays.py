@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-import ctensor as ct
 from ctensor._cluster import in_worker
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
 from ctensor._files import FileError, FilePath
+from ctensor._interop import sparse
 from ctensor._serving import Model, version_of
 from ctensor.io import _batches, _layout, _svmlight
 from ctensor.io._arguments import path_list, whole
@@ -42,7 +42,7 @@ def from_sparse(A: Any, chunk_rows: int) -> Any:
 
     `A` is anything that `ctensor.sparse` takes. The chunks of a CSR matrix share its memory.
     """
-    step, A = whole(chunk_rows, "chunk_rows", least=1), ct.sparse(A)
+    step, A = whole(chunk_rows, "chunk_rows", least=1), sparse(A)
     if A.ndim != 2:
         raise ValueError(f"A must be a matrix, not of shape {A.shape}")
     A = A.asformat("csr")
@@ -58,7 +58,7 @@ def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
 
 
 def _read_matrix(path: str, outline: _batches.Outline, dtype: DTypeLike) -> SparseTensor:
-    matrix = ct.sparse(load(path), "csr", dtype=dtype)
+    matrix = sparse(load(path), "csr", dtype=dtype)
     if matrix.shape != outline.shape:
         raise FileError(f"{path}: changed after it was opened")
     return matrix

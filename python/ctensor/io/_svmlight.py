@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-import ctensor as ct
 from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath
@@ -166,7 +165,7 @@ def _joined(parts: list[SvmlightData]) -> SvmlightData:
         return parts[0]
     features, labels, qids = zip(*parts, strict=True)
     return SvmlightData(
-        ct.vstack(features),
+        _ctensor.vstack(features),
         list(chain(*labels)) if isinstance(labels[0], list) else np.concatenate(labels),
         None if qids[0] is None else np.concatenate(qids),
     )

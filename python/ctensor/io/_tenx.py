@@ -4,9 +4,9 @@ import errno
 import os
 from typing import NamedTuple
 
-import ctensor as ct
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FileError, FilePath, as_path
+from ctensor._interop import sparse
 from ctensor.io import _mtx
 from ctensor.io._text import Text
 
@@ -53,7 +53,7 @@ def read_10x(folder: FilePath, *, prefix: str = "") -> TenxData:
     stem = os.path.join(as_path(folder, "folder"), prefix)
     matrix, cells = _find(stem, "matrix.mtx"), _find(stem, "barcodes.tsv")
     genes = _find(stem, "features.tsv", "genes.tsv")
-    counts = ct.sparse(_mtx.read(matrix))
+    counts = sparse(_mtx.read(matrix))
     if counts.ndim != 2:
         raise FileError(f"{matrix}: expected a matrix, found shape {counts.shape}")
     features = _table(genes, counts.shape[0], "features")
