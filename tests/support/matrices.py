@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 import ctensor as ct
 
-DTYPES = [*map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())]  # noqa: SIM905
+DTYPES = [*map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split())]
 FORMATS = ["csr", "csc", "coo", "block_sparse"]
 INDEX_DTYPES = [np.uint16, np.int32, np.int64]
 
