@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/interrupt.h"
 #include "base/pool.h"
 #include "formats/blocks.h"
 #include "formats/regroup.h"
@@ -226,6 +227,7 @@ ct_status ct_coo_unravel(ct_sparse *a, const ct_array *positions, ct_error *erro
         for (int axis = a->ndim - 1; axis > 0; position /= a->shape[axis--])
             ct_set_index(a->coords[axis], p, position % a->shape[axis]);
         ct_set_index(a->coords[0], p, position);
+        CT_TRY(ct_poll_every(p, error));
     }
     return CT_OK;
 }

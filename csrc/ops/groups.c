@@ -1,5 +1,6 @@
 #include "ops/groups.h"
 
+#include "base/interrupt.h"
 #include "base/pool.h"
 #include "formats/validate.h"
 #include "ops/labels.h"
@@ -63,6 +64,7 @@ ct_status ct_group_sizes(ct_array *out, const ct_groups *groups, ct_error *error
         int64_t g = ct_index_once(ids, p);
         if (!ct_in_range(g, count)) return ct_indices_changed(groups->source, error);
         sizes[g]++;
+        CT_TRY(ct_poll_every(p, error));
     }
     return CT_OK;
 }

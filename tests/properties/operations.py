@@ -214,7 +214,7 @@ def basic_keys(side):
 
 @st.composite
 def array_keys(draw, side):
-    if draw(st.booleans()):
+    if side and draw(st.booleans()):  # numpy lets an empty mask pass for an axis of any length
         return in_form(draw(seeds).random(side) < 0.5, draw(forms))
     ids = draw(st.lists(st.integers(-side, max(side - 1, 0)), max_size=9))
     return ids if draw(st.booleans()) else in_form(np.array(ids, "i4"), draw(forms))

@@ -84,6 +84,7 @@ OTHERS = """
     ct.features.from_sklearn(vectorizer).n_features, words.save("b.f"), ct.features.load("a.f")
     ct.onnx.InferenceSession(model, fill=0, max_dense_bytes=1 << 20).get_inputs()
     session.explain(), session.get_outputs(), session.verify({"X": theirs})
+    session.get_modelmeta(), session.get_providers()
     ct.tflite.read_tensors("a.tflite", dequantize=True), ct.tflite.read_fully_connected("a.tflite")
     ct.tflite.FullyConnected(weights=A, bias=x[:16], activation="tanh")(X.T)
     ct.wasmcloud.Tensor.from_tensor(t).to_tensor(), message.check_dims(), message.shape()

@@ -54,8 +54,9 @@ NONSENSE = [
 def operands(tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("files")):
         namespace = make_operands() | {"nonsense": None}
-        for line in LINES:  # imports, and the caches of first calls
-            eval(line, namespace)
+        for line in LINES:  # imports, and caches: Dask's hold 128 calls
+            for _ in range(128 if "dask" in line else 1):
+                eval(line, namespace)
         gc.freeze()  # or each collection would walk through all of torch and scikit-learn
         yield namespace
         gc.unfreeze()
