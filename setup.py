@@ -16,6 +16,7 @@ ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # Vector instructions are enabled per file by pragmas, so there is no -march here. Contraction is
 # off because compilers differ on when they fuse a * b + c; kernels spell out their FMAs.
 FLAGS = ["-std=c11", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]
+FLAGS.append("-falign-loops=32")  # or short loops gain and lose a tenth by where they happen to lie
 
 # Unlike CFLAGS, these come last and so override the above: for debuggers, sanitizers and coverage.
 LAST_FLAGS = ["-pthread", *shlex.split(os.environ.get("CTENSOR_CFLAGS", ""))]

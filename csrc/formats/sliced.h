@@ -15,8 +15,8 @@
 
 #define CT_SLICE_LANES 8
 #define CT_QUAD 4
-#define CT_PIECE_LIMIT (63 * CT_QUAD)
-#define CT_SLICE_ROOM (CT_SLICE_LANES * CT_PIECE_LIMIT)
+#define CT_PIECE_LIMIT 252 /* whole quads, and a length fits a byte */
+#define CT_SLICE_ROOM ((int64_t)CT_SLICE_LANES * CT_PIECE_LIMIT)
 
 /* How a slice stores the columns of one step. */
 typedef enum {
@@ -37,7 +37,7 @@ typedef struct {
 } ct_slice;
 
 typedef struct {
-    int64_t first_row, rows;
+    int64_t first_row, rows, entries;
     int64_t slice_count;
     const ct_slice *slices;
     const uint16_t *lane_rows; /* within the band; NULL where the lanes are its rows in order */
@@ -127,8 +127,9 @@ static inline void ct_decode_slice(const ct_sliced *a, const ct_slice_cursor *at
  * layout does not suit: complex or huge values, more than 2^32 columns, hardly any entries. */
 ct_status ct_sliced_pack(ct_sliced *out, const ct_sparse *a, ct_error *error);
 
-/* The CT_CSR matrix that was packed. Its rows may be out of order. */
-ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, ct_error *error);
+/* Some bands as a CT_CSR matrix of a real `dtype`. The entries of a row may be out of order. */
+ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, int64_t first_band, int64_t end_band,
+                           ct_dtype dtype, ct_error *error);
 
 int64_t ct_sliced_bytes(const ct_sliced *a);
 void ct_sliced_release(ct_sliced *a);

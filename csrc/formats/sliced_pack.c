@@ -147,7 +147,9 @@ static ct_status cut_bands(ct_sliced *out, const ct_sparse *a, ct_error *error) 
         CT_TRY(
             ct_array_reserve(&out->bands, (out->band_count + 1) * (int64_t)sizeof(ct_band), error));
         ((ct_band *)out->bands.data)[out->band_count++] =
-            (ct_band){.first_row = row, .rows = end - row};
+            (ct_band){.first_row = row,
+                      .rows = end - row,
+                      .entries = ct_index(a->outer, end) - ct_index(a->outer, row)};
     }
     return ct_array_resize(&out->bands, out->band_count * (int64_t)sizeof(ct_band), error);
 }

@@ -1,6 +1,7 @@
 #include "formats/sliced_pieces.h"
 
-enum { LANES = CT_SLICE_LANES, SAMPLED_ROWS = 32 };
+/* Sorting more rows than SORTED_ROWS together saves no padding, and scatters reads and writes. */
+enum { LANES = CT_SLICE_LANES, SAMPLED_ROWS = 32, SORTED_ROWS = 1024 };
 
 static int64_t row_start(const ct_band_view *view, int64_t row) {
     return ct_index(view->outer, row) - view->first_entry;
@@ -101,9 +102,10 @@ static bool is_mostly_loaded_whole(const ct_cut_band *cut) {
 
 /* ---- Pieces, sorted ---- */
 
-/* The entries of each row from starts[row] to ends[row]. */
+/* The entries from starts[row] to ends[row], for each row of a window. */
 typedef struct {
     int64_t *starts, *ends;
+    int64_t first_row, end_row;
 } spans;
 
 /* Lists spans as pieces, longest first. The sort is stable and only a span's last piece is short,
@@ -111,7 +113,7 @@ typedef struct {
 static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *error) {
     const ct_band_view view = cut->view;
     int64_t next[CT_PIECE_LIMIT + 1] = {0}, count = 0;
-    for (int64_t row = 0; row < view.rows; row++) {
+    for (int64_t row = of.first_row; row < of.end_row; row++) {
         uint32_t length = (uint32_t)(of.ends[row] - of.starts[row]), rest = length % CT_PIECE_LIMIT;
         next[CT_PIECE_LIMIT] += length / CT_PIECE_LIMIT;
         next[rest] += rest || (last && of.ends[row] == row_start(&view, row));
@@ -122,7 +124,7 @@ static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *err
     }
     ct_piece *lanes;
     CT_TRY(add_lanes(&lanes, cut, count, error));
-    for (int64_t row = 0; row < view.rows; row++) {
+    for (int64_t row = of.first_row; row < of.end_row; row++) {
         int64_t first = row_start(&view, row), end = of.ends[row];
         for (int64_t p = of.starts[row]; p < end || (last && p == first); p += CT_PIECE_LIMIT) {
             uint8_t length = (uint8_t)ct_min(end - p, CT_PIECE_LIMIT);
@@ -134,7 +136,7 @@ static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *err
 
 /* Lists what is left of each row after `of`. */
 static ct_status list_rest(ct_cut_band *cut, spans of, ct_error *error) {
-    for (int64_t row = 0; row < cut->view.rows; row++) {
+    for (int64_t row = of.first_row; row < of.end_row; row++) {
         of.starts[row] = of.ends[row];
         of.ends[row] = row_start(&cut->view, row + 1);
     }
@@ -146,7 +148,7 @@ static ct_status list_panels(ct_cut_band *cut, spans of, int64_t columns, int64_
                              ct_error *error) {
     const ct_band_view view = cut->view;
     for (int64_t edge = width; edge < columns; edge += width) {
-        for (int64_t row = 0; row < view.rows; row++) {
+        for (int64_t row = of.first_row; row < of.end_row; row++) {
             int64_t p = of.starts[row] = of.ends[row], last = row_start(&view, row + 1);
             while (p < last && ct_index(view.inner, p) < edge)
                 p++;
@@ -171,8 +173,8 @@ static bool is_rich_in_quads(const ct_band_view *view) {
     return 3 * in_quads >= entries && in_quads >= 12 * rows;
 }
 
-/* Copies the band with each row's quads first, and lists those. */
-static ct_status list_quads(ct_cut_band *cut, spans of, ct_error *error) {
+/* Copies the band with each row's quads first, and makes those the spans. */
+static ct_status lead_with_quads(ct_cut_band *cut, spans of, ct_error *error) {
     ct_band_view *view = &cut->view;
     CT_SCOPED(ct_array) inner = ct_array_move(&view->inner);
     CT_SCOPED(ct_array) values = ct_array_move(&view->values);
@@ -193,7 +195,7 @@ static ct_status list_quads(ct_cut_band *cut, spans of, ct_error *error) {
             }
         }
     }
-    return list_spans(cut, of, false, error);
+    return CT_OK;
 }
 
 static ct_band_view view_of(const ct_sparse *a, const ct_band *band) {
@@ -217,12 +219,18 @@ ct_status ct_cut_into_pieces(ct_cut_band *out, const ct_sparse *a, const ct_band
     out->sorted = true;
     CT_SCOPED(ct_array) cursors = {0};
     CT_TRY(ct_array_new(&cursors, CT_I64, 2 * band->rows, error));
-    spans listed = {cursors.data, (int64_t *)cursors.data + band->rows};
+    spans listed = {cursors.data, (int64_t *)cursors.data + band->rows, 0, 0};
     for (int64_t row = 0; row < band->rows; row++)
         listed.ends[row] = row_start(&out->view, row);
-    if (has_quads) CT_TRY(list_quads(out, listed, error));
-    if (panel_width) CT_TRY(list_panels(out, listed, a->shape[1], panel_width, error));
-    return list_rest(out, listed, error);
+    if (has_quads) CT_TRY(lead_with_quads(out, listed, error));
+    int64_t window = panel_width ? band->rows : SORTED_ROWS;
+    for (; listed.end_row < band->rows; listed.first_row = listed.end_row) {
+        listed.end_row = ct_min(listed.first_row + window, band->rows);
+        if (has_quads) CT_TRY(list_spans(out, listed, false, error));
+        if (panel_width) CT_TRY(list_panels(out, listed, a->shape[1], panel_width, error));
+        CT_TRY(list_rest(out, listed, error));
+    }
+    return CT_OK;
 }
 
 void ct_cut_band_release(ct_cut_band *cut) {

@@ -6,6 +6,7 @@
 /* The items of x that go with items `first` and on of a block. */
 CT_INLINE VEC TYPED(repeat_x)(const VAL *x, int first, int items, int breadth) {
     if (breadth % LANES == 0) return TYPED(vec_load)(x + first % breadth);
+    if (breadth == items && items < LANES) return TYPED(vec_load_part)(x, items);
     VEC repeated = {0};
     CT_UNROLL
     for (int lane = 0; lane < LANES; lane++)
@@ -31,9 +32,10 @@ CT_INLINE bool TYPED(add_block)(VEC *sums, const ct_entries *a, const ct_operand
     return true;
 }
 
-CT_INLINE bool TYPED(block_rows)(const ct_entries a, const ct_operands dense, int64_t first_line,
-                                 int64_t end_line, int height, int breadth) {
+CT_INLINE bool TYPED(block_rows)(ct_entries a, const ct_operands dense, int64_t first_line,
+                                 int64_t end_line, int height, int breadth, ct_dtype index) {
     int vectors = (height * breadth + LANES - 1) / LANES;
+    a.inner.dtype = index;
     VAL *y = dense.y;
     for (int64_t line = first_line, p = a.first_entry, end; line < end_line; line++) {
         if (!ct_read_line_end(&a, line, p, &end)) return false;
@@ -92,7 +94,8 @@ static bool TYPED(blocks)(const ct_entries *a, const ct_operands *dense, int64_t
                           int64_t end_line) {
 #define SHAPE(height, breadth)                                                                     \
     if (a->block[0] == (height) && a->block[1] == (breadth))                                       \
-    return TYPED(block_rows)(*a, *dense, first_line, end_line, height, breadth)
+    return CT_WITH_INDEX(a->inner.dtype, TYPED(block_rows), *a, *dense, first_line, end_line,      \
+                         height, breadth)
     SHAPE(16, 1);
     SHAPE(8, 1);
     SHAPE(4, 1);

@@ -88,6 +88,8 @@ static CT_NOINLINE bool TYPED(strips_of_columns)(const ct_entries *a, const ct_o
         }
         if (a->mean_line < LANES)
             TYPED(spread)(xs, (const VAL *)dense->x + s.line, &s, LANES);
+        else if (a->mean_line < 3 * LANES / 2)
+            TYPED(spread)(xs, (const VAL *)dense->x + s.line, &s, (int64_t)2 * LANES);
         else
             TYPED(spread)(xs, (const VAL *)dense->x + s.line, &s, (int64_t)4 * LANES);
         if (!CT_WITH_INDEX(a->inner.dtype, TYPED(add_products_to), dense, &s.entries, xs, 1,

@@ -16,16 +16,18 @@ CT_INLINE bool TYPED(even_rows_as)(const ct_entries *a, const ct_operands *dense
     const char *outer = (const char *)a->outer.data + (first_line + 1) * size,
                *inner = a->inner.data;
     const VAL *values = (const VAL *)a->values - a->first_entry, *x = dense->x;
+    __asm__("" : "+r"(values)); /* or gcc subtracts again for every entry */
     VAL *y = dense->y, *y_end = y + (end_line - first_line);
     for (int64_t p = a->first_entry, at; y < y_end; y++, outer += size) {
         int64_t end = ct_index_once_as(index, outer, 0);
         if (CT_UNLIKELY(end < p || end > last)) return false;
         VAL sum = 0;
-        if (end - p >= 4) {
+        int64_t last_four = end - 4;
+        if (p <= last_four) {
             TYPED(quad) sums, more;
             if (!TYPED(multiply_four)(&sums, inner + p * size, values + p, x, bound, index))
                 return false;
-            for (p += 4; p < end - 3; p += 4) {
+            for (p += 4; p <= last_four; p += 4) {
                 if (!TYPED(multiply_four)(&more, inner + p * size, values + p, x, bound, index))
                     return false;
                 sums += more;

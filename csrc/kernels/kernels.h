@@ -8,11 +8,15 @@
 #include "formats/indices.h"
 #include "formats/sliced.h"
 
+/* From this mean length on, SpMV takes one row at a time. */
+#define CT_LONG_ROW 32
+
 /* The dense side of a product: rows of `width` contiguous items, strides in items. */
 typedef struct {
     const void *x;
     void *y;
     int64_t x_rows, y_rows, width, x_stride, y_stride;
+    bool x_is_padded; /* the indices are uint16, and x is a vector with room for any of them */
 } ct_operands;
 
 /* Part of a sparse matrix. Its indices may change at any time, so kernels read each once and check

@@ -27,12 +27,13 @@ CT_INLINE bool TYPED(multiply_entries)(VAL *restrict products, const ct_entries 
 
 /* Four vectors a turn, so that rows of quite different lengths take the same branches. */
 CT_INLINE VEC TYPED(sum_many)(const VAL *products, int64_t n) {
+    const int64_t half = 2 * (int64_t)LANES, turn = 2 * half;
     VEC sum = {0};
-    for (; n > 4 * LANES; n -= 4 * LANES, products += 4 * LANES)
+    for (; n > turn; n -= turn, products += turn)
         sum += (TYPED(vec_load)(products) + TYPED(vec_load)(products + LANES)) +
-               (TYPED(vec_load)(products + 2 * LANES) + TYPED(vec_load)(products + 3 * LANES));
+               (TYPED(vec_load)(products + half) + TYPED(vec_load)(products + half + LANES));
     CT_UNROLL
-    for (int64_t i = 0; i < 4 * LANES; i += LANES)
+    for (int64_t i = 0; i < turn; i += LANES)
         sum += TYPED(vec_keep)(TYPED(vec_load)(products + i), TYPED(first_lanes)(n - i));
     return sum;
 }
@@ -65,6 +66,19 @@ CT_INLINE void TYPED(sum_rows)(VAL *y, const VAL *products, const int32_t *start
     }
 }
 
+/* Sums a strip whose rows all have `length` entries, 1 or 2, as in a selection or an incidence
+ * matrix; false for any other strip. The sums have the bits that sum_rows would give. */
+CT_INLINE bool TYPED(sum_equal_rows)(VAL *restrict y, const VAL *products,
+                                     const TYPED(line_strip) * s, int length) {
+    if (s->size != s->lines * length) return false;
+    int32_t differences = 0, rows = (int32_t)s->lines;
+    for (int32_t row = 0; row < rows; row++)
+        differences |= s->starts[row] ^ row * length;
+    for (int64_t row = 0; !differences && row < rows; row++)
+        y[row] = products[row * length] + (length == 2 ? products[row * length + 1] + 0 : 0);
+    return !differences;
+}
+
 static CT_NOINLINE bool TYPED(short_rows)(const ct_entries *a, const ct_operands *dense,
                                           int64_t first_line, int64_t end_line) {
     alignas(VEC_BYTES) VAL products[STRIP_ROOM];
@@ -79,9 +93,12 @@ static CT_NOINLINE bool TYPED(short_rows)(const ct_entries *a, const ct_operands
         } else if (!CT_WITH_INDEX(a->inner.dtype, TYPED(multiply_entries), products, &s.entries,
                                   dense, s.size)) {
             return false;
-        } else if (reach == 1) {
+        } else if (TYPED(sum_equal_rows)(into.y, products, &s, 1) ||
+                   TYPED(sum_equal_rows)(into.y, products, &s, 2)) {
+            continue;
+        } else if (reach == 1 && LANES > 2) {
             TYPED(sum_rows)(into.y, products, s.starts, s.lines, 1);
-        } else if (reach == 2) {
+        } else if (reach <= 2) {
             TYPED(sum_rows)(into.y, products, s.starts, s.lines, 2);
         } else {
             TYPED(sum_rows)(into.y, products, s.starts, s.lines, 4);

@@ -3,18 +3,6 @@
 #define SLICE_VECTORS (CT_SLICE_LANES / LANES)
 #define STREAMED_PLAN (4 << 20) /* bytes; reading ahead costs a smaller one about 5% */
 
-/* Two indices come with each load, since loads are what these loops wait for. */
-CT_INLINE void TYPED(read_columns)(int64_t *at, const char *columns, int64_t v, int bits) {
-    CT_UNROLL
-    for (int64_t lane = 0; lane < LANES; lane += 2) {
-        uint64_t pair = 0;
-        memcpy(&pair, columns + (v * LANES + lane) * bits / 8, (size_t)bits / 4);
-        __asm__("" : "+r"(pair));
-        at[lane] = (int64_t)(pair & ((1ULL << bits) - 1));
-        at[lane + 1] = (int64_t)(pair >> bits);
-    }
-}
-
 /* The items of x for vector `v` of a step, or of CT_QUAD steps. */
 CT_INLINE void TYPED(gather_steps)(VEC *items, const VAL *x, const char *columns, int64_t v,
                                    ct_columns_kind kind) {
@@ -23,7 +11,8 @@ CT_INLINE void TYPED(gather_steps)(VEC *items, const VAL *x, const char *columns
         *items = TYPED(vec_load)(x + *(const uint32_t *)columns + v * LANES);
         return;
     }
-    TYPED(read_columns)(at, columns, v, kind == CT_COLUMNS_NARROW ? 16 : 32);
+    int size = kind == CT_COLUMNS_NARROW ? 2 : 4;
+    TYPED(read_unchecked)(at, columns + v * LANES * size, size);
     if (kind == CT_COLUMNS_QUADS)
         TYPED(vec_gather_quads)(items, x, at);
     else
@@ -135,7 +124,7 @@ static void TYPED(sliced_vector)(const ct_sliced *a, const ct_band *band,
     case CT_F16: SUM(CT_F16, 2); break;
     case CT_F32: SUM(CT_F32, 4); break;
     default:
-        if (DTYPE == CT_F64)
+        if (sizeof(VAL) == 8)
             SUM(DTYPE, sizeof(VAL));
         else /* a float32 layer with float64 weights */
             TYPED(sliced_spmm)(a, band, dense);

@@ -63,19 +63,26 @@ CT_INLINE void TYPED(store_row)(VAL *y, const TYPED(strip) * s, VEC *sums, bool 
         TYPED(vec_store)(y + TYPED(vector_offset)(s, v), sums[v]);
 }
 
-CT_INLINE void TYPED(prefetch_row)(const TYPED(strip) * s, int64_t row) {
-    uintptr_t x = (uintptr_t)s->x + (uintptr_t)row * (uintptr_t)s->x_stride * sizeof(VAL);
-    CT_UNROLL
-    for (int offset = 0; offset < TYPED(vector_count)(s) * VEC_BYTES; offset += CT_CACHE_LINE)
-        __builtin_prefetch((const char *)(x + offset));
+/* Out-of-order execution fetches narrow rows early enough. Wide rows of an x that is out of the
+ * cache are asked for ahead. */
+#define PREFETCHED_STRIP (4 * CT_CACHE_LINE)
+
+CT_INLINE bool TYPED(x_is_large)(const ct_operands *dense) {
+    return dense->x_rows * dense->width * (int64_t)sizeof(VAL) > 8 << 20;
 }
 
-/* The next strip of a product, leaving either nothing or a whole vector for the strips after it. */
-CT_INLINE TYPED(strip) TYPED(strip_at)(const ct_operands *dense, int64_t done, int parts) {
-    int64_t left = dense->width * parts - done, widest = (int64_t)MAX_VECTORS / parts * LANES;
-    int64_t width = left <= widest ? left : left < widest + LANES ? widest - LANES : widest;
-    return (TYPED(strip)){(const VAL *)dense->x + done,
-                          (VAL *)dense->y + done,
+CT_INLINE void TYPED(prefetch_row)(const TYPED(strip) * s, const VAL *rows, int64_t stride,
+                                   int64_t row) {
+    uintptr_t start = (uintptr_t)rows + (uintptr_t)row * (uintptr_t)stride * sizeof(VAL);
+    CT_UNROLL
+    for (int offset = 0; offset < TYPED(vector_count)(s) * VEC_BYTES; offset += CT_CACHE_LINE)
+        __builtin_prefetch((const char *)(start + offset));
+}
+
+CT_INLINE TYPED(strip)
+    TYPED(strip_at)(const ct_operands *dense, int64_t first, int64_t width, int parts) {
+    return (TYPED(strip)){(const VAL *)dense->x + first,
+                          (VAL *)dense->y + first,
                           dense->x_stride * parts,
                           dense->y_stride * parts,
                           width,
@@ -83,21 +90,9 @@ CT_INLINE TYPED(strip) TYPED(strip_at)(const ct_operands *dense, int64_t done, i
                           parts};
 }
 
-/* Runs `statement` with strip.vectors as a constant. */
-#define VECTORS_CASE(strip, n, statement)                                                          \
-    case n:                                                                                        \
-        (strip).vectors = n;                                                                       \
-        if ((strip).parts * (n) <= MAX_VECTORS) statement;                                         \
-        break;
-#define WITH_VECTORS(strip, statement)                                                             \
-    switch ((strip).vectors) {                                                                     \
-        VECTORS_CASE(strip, 0, statement)                                                          \
-        VECTORS_CASE(strip, 1, statement)                                                          \
-        VECTORS_CASE(strip, 2, statement)                                                          \
-        VECTORS_CASE(strip, 3, statement)                                                          \
-        VECTORS_CASE(strip, 4, statement)                                                          \
-        VECTORS_CASE(strip, 5, statement)                                                          \
-        VECTORS_CASE(strip, 6, statement)                                                          \
-        VECTORS_CASE(strip, 7, statement)                                                          \
-        VECTORS_CASE(strip, 8, statement)                                                          \
-    }
+/* Each count of vectors gets a function of its own, found in a table. Within one large function the
+ * compiler keeps the loops' variables on the stack, which costs a tenth of the speed. */
+#define EACH_LARGE_COUNT(X, name) X(name, 5) X(name, 6) X(name, 7) X(name, 8)
+#define EACH_COUNT(X, name)                                                                        \
+    X(name, 0) X(name, 1) X(name, 2) X(name, 3) X(name, 4) EACH_LARGE_COUNT(X, name)
+#define BY_COUNT(name, vectors) [vectors] = TYPED(name##_##vectors),

@@ -1,16 +1,13 @@
 /* SpMM on borrowed rows, or rows of blocks, in the strips of spmm.inc. */
 
-/* Out-of-order execution fetches narrow rows of x early enough. Wide rows of an x that is out of
- * the cache are asked for some entries ahead. */
-#define LOOK_AHEAD 12
-#define PREFETCHED_STRIP (4 * CT_CACHE_LINE)
-#define PREFETCHED_X (8 << 20)
+#define LOOK_AHEAD 12  /* entries */
+#define Y_LOOK_AHEAD 2 /* rows */
 
 CT_INLINE bool TYPED(add_entry)(VEC *sums, const TYPED(strip) * s, const ct_entries *a, int64_t p,
                                 int64_t r, int64_t bound, bool prefetch) {
     int64_t at, height = a->block[0], breadth = a->block[1];
     if (!TYPED(read_indices)(&at, 1, a->inner.dtype, a->inner.data, p, bound)) return false;
-    if (prefetch) TYPED(prefetch_row)(s, ct_index(a->inner, p + LOOK_AHEAD));
+    if (prefetch) TYPED(prefetch_row)(s, s->x, s->x_stride, ct_index(a->inner, p + LOOK_AHEAD));
     const VAL *values = a->values;
     values += ((p - a->first_entry) * height + r) * breadth * s->parts;
     for (int64_t c = 0; c < breadth; c++)
@@ -23,6 +20,7 @@ CT_INLINE bool TYPED(multiply_row)(VAL *y, const TYPED(strip) * s, const ct_entr
     int64_t set = (int64_t)TYPED(vector_count)(s) * s->parts, chains = TYPED(chain_count)(s);
     VEC sums[MAX_VECTORS];
     TYPED(clear_sums)(sums);
+    if (prefetch) TYPED(prefetch_row)(s, y, s->y_stride, Y_LOOK_AHEAD);
     if (chains > 1 && end - p >= 8) {
         for (; p + chains <= end; p += chains) {
             CT_UNROLL
@@ -40,71 +38,89 @@ CT_INLINE bool TYPED(multiply_row)(VAL *y, const TYPED(strip) * s, const ct_entr
     return true;
 }
 
-CT_INLINE bool TYPED(multiply_rows)(const TYPED(strip) s, const ct_entries a, int64_t bound,
-                                    int64_t first_line, int64_t end_line, int64_t prefetch_until) {
+/* A row goes through all its strips at once, so that x and y are read and written in long runs.
+ * The strips are alike; the last starts at `last_strip`, and may overlap the one before. */
+CT_INLINE bool TYPED(multiply_rows)(TYPED(strip) s, int64_t last_strip, const ct_entries a,
+                                    int64_t bound, int64_t first_line, int64_t end_line,
+                                    int64_t prefetch_until) {
+    const VAL *x = s.x;
     VAL *y = s.y;
     for (int64_t line = first_line, start = a.first_entry, end; line < end_line; line++) {
         if (!ct_read_line_end(&a, line, start, &end)) return false;
-        for (int64_t r = 0; r < a.block[0]; r++, y += s.y_stride)
-            if (!(s.vectors * VEC_BYTES >= PREFETCHED_STRIP && end < prefetch_until
-                      ? TYPED(multiply_row)(y, &s, &a, start, end, r, bound, true)
-                      : TYPED(multiply_row)(y, &s, &a, start, end, r, bound, false)))
-                return false;
+        for (int64_t r = 0; r < a.block[0]; r++, y += s.y_stride) {
+            for (int64_t at = 0;; at = ct_min(at + s.width, last_strip)) {
+                s.x = x + at;
+                if (!(s.vectors * VEC_BYTES >= PREFETCHED_STRIP && end < prefetch_until
+                          ? TYPED(multiply_row)(y + at, &s, &a, start, end, r, bound, true)
+                          : TYPED(multiply_row)(y + at, &s, &a, start, end, r, bound, false)))
+                    return false;
+                if (at == last_strip) break;
+            }
+        }
         start = end;
     }
     return true;
 }
 
-CT_INLINE bool TYPED(spmm_as)(ct_entries a, const ct_operands *dense, int64_t first_line,
-                              int64_t end_line, int parts, bool may_prefetch) {
-    int64_t bound = dense->x_rows / a.block[1];
-    bool x_is_large = dense->x_rows * dense->width * parts * (int64_t)sizeof(VAL) > PREFETCHED_X;
-    int64_t prefetch_until = may_prefetch && x_is_large ? a.inner.length - LOOK_AHEAD : 0;
-    bool valid = true;
-    for (int64_t done = 0; valid && done < dense->width * parts;) {
-        TYPED(strip) s = TYPED(strip_at)(dense, done, parts);
-        WITH_VECTORS(s, valid = TYPED(multiply_rows)(s, a, bound, first_line, end_line,
-                                                     may_prefetch ? prefetch_until : INT64_MIN))
-        done += s.width;
-    }
-    return valid;
+/* One of the fewest strips of equal width that cover a row. */
+CT_INLINE TYPED(strip) TYPED(equal_strip)(const ct_operands *dense, int parts) {
+    int64_t width = dense->width * parts;
+    int64_t strips = ct_ceil_div(width, (int64_t)MAX_VECTORS / parts * LANES);
+    return TYPED(strip_at)(dense, 0, ct_min(ct_round_up(ct_ceil_div(width, strips), LANES), width),
+                           parts);
 }
 
-/* A few rows at a time go through all the strips, so that their entries are fetched once. */
-static bool TYPED(spmm_rows)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                             int64_t end_line) {
-    if (a->block[0] * a->block[1] > 1)
-        return TYPED(spmm_as)(*a, dense, first_line, end_line, 1, false);
-    ct_entries plain = *a;
-    plain.block[0] = plain.block[1] = 1;
-    if (plain.inner.dtype != CT_I32)
-        return TYPED(spmm_as)(plain, dense, first_line, end_line, 1, false);
-    plain.inner.dtype = CT_I32;
-    return TYPED(spmm_as)(plain, dense, first_line, end_line, 1, true);
+/* Constants that a kernel is built for. */
+typedef struct {
+    int parts;
+    bool has_blocks, is_int32, has_one_strip;
+} TYPED(traits);
+
+CT_INLINE bool TYPED(spmm_as)(ct_entries a, const ct_operands *dense, int64_t first_line,
+                              int64_t end_line, TYPED(traits) known, int vectors) {
+    if (vectors * known.parts > MAX_VECTORS) __builtin_unreachable();
+    TYPED(strip) s = TYPED(equal_strip)(dense, known.parts);
+    s.vectors = vectors;
+    if (!known.has_blocks) a.block[0] = a.block[1] = 1;
+    if (known.is_int32) a.outer.dtype = a.inner.dtype = CT_I32;
+    bool has_one_strip = known.has_one_strip || 2 * vectors * known.parts <= MAX_VECTORS;
+    bool prefetch = known.is_int32 && TYPED(x_is_large)(dense);
+    return TYPED(multiply_rows)(s, has_one_strip ? 0 : dense->width * known.parts - s.width, a,
+                                dense->x_rows / a.block[1], first_line, end_line,
+                                prefetch ? a.inner.length - LOOK_AHEAD : INT64_MIN);
 }
+
+#define SPMM_KERNEL(name, vectors)                                                                 \
+    static bool TYPED(name##_##vectors)(const ct_entries *a, const ct_operands *dense,             \
+                                        int64_t first_line, int64_t end_line) {                    \
+        return TYPED(spmm_as)(*a, dense, first_line, end_line, TYPED(name##_traits), vectors);     \
+    }
+
+/* Defines a table of kernels with the given traits, by their count of vectors. */
+#define SPMM_KERNELS(name, COUNTS, ...)                                                            \
+    static const TYPED(traits) TYPED(name##_traits) = {__VA_ARGS__};                               \
+    COUNTS(SPMM_KERNEL, name)                                                                      \
+    static const ct_kernel TYPED(name)[] = {COUNTS(BY_COUNT, name)}
+
+SPMM_KERNELS(spmm_usual, EACH_COUNT, .parts = 1, .is_int32 = true, .has_one_strip = true);
+SPMM_KERNELS(spmm_wide, EACH_LARGE_COUNT, .parts = 1, .is_int32 = true);
+SPMM_KERNELS(spmm_any_index, EACH_COUNT, .parts = 1);
+SPMM_KERNELS(spmm_blocks, EACH_COUNT, .parts = 1, .has_blocks = true);
+SPMM_KERNELS(spmm_complex, EACH_COUNT, .parts = 2);
 
 static bool TYPED(spmm)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                         int64_t end_line) {
-    int64_t lines =
-        dense->width > (int64_t)MAX_VECTORS * LANES ? 1 + 512 / (a->mean_line + 1) : end_line;
-    ct_entries some = *a;
-    ct_operands into = *dense;
-    for (int64_t line = first_line, end; line < end_line; line += lines) {
-        int64_t stop = ct_min(line + lines, end_line);
-        if (!TYPED(spmm_rows)(&some, &into, line, stop) ||
-            !ct_read_line_end(a, stop - 1, some.first_entry, &end))
-            return false;
-        some.values =
-            (const VAL *)some.values + (end - some.first_entry) * a->block[0] * a->block[1];
-        some.first_entry = end;
-        into.y = (VAL *)into.y + (stop - line) * a->block[0] * into.y_stride;
-    }
-    return true;
+    TYPED(strip) s = TYPED(equal_strip)(dense, 1);
+    bool is_int32 = a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
+    const ct_kernel *kernels = a->block[0] * a->block[1] > 1 ? TYPED(spmm_blocks)
+                               : !is_int32                   ? TYPED(spmm_any_index)
+                               : s.width < dense->width      ? TYPED(spmm_wide)
+                                                             : TYPED(spmm_usual);
+    return kernels[s.vectors](a, dense, first_line, end_line);
 }
 
 static bool TYPED(complex_spmm)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                                 int64_t end_line) {
-    ct_entries plain = *a;
-    plain.block[0] = plain.block[1] = 1;
-    return TYPED(spmm_as)(plain, dense, first_line, end_line, 2, false);
+    return TYPED(spmm_complex)[TYPED(equal_strip)(dense, 2).vectors](a, dense, first_line,
+                                                                     end_line);
 }

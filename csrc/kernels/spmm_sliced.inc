@@ -76,13 +76,26 @@ CT_INLINE void TYPED(multiply_slices)(const TYPED(strip) s, const ct_sliced *a, 
     }
 }
 
+#define SLICED_KERNEL(name, count)                                                                 \
+    static void TYPED(name##_##count)(TYPED(strip) s, const ct_sliced *a, const ct_band *band,     \
+                                      TYPED(slice_room) * room) {                                  \
+        s.vectors = count;                                                                         \
+        s.parts = 1;                                                                               \
+        TYPED(multiply_slices)(s, a, ct_first_slice(band), room, band->rows);                      \
+    }
+EACH_COUNT(SLICED_KERNEL, slices)
+
 static void TYPED(sliced_spmm)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
+    static __typeof__(&TYPED(slices_0)) const kernels[] = {EACH_COUNT(BY_COUNT, slices)};
     TYPED(slice_room) room;
     for (int64_t i = 0; !a->value_size && i < CT_SLICE_ROOM; i++)
         room.values[i] = (VAL)a->constant;
     for (int64_t done = 0; done < dense->width;) {
-        TYPED(strip) s = TYPED(strip_at)(dense, done, 1);
-        WITH_VECTORS(s, TYPED(multiply_slices)(s, a, ct_first_slice(band), &room, band->rows))
+        /* Pieces add to y, so strips cannot overlap: leave the next nothing, or a whole vector. */
+        int64_t left = dense->width - done, widest = (int64_t)MAX_VECTORS * LANES;
+        int64_t width = left <= widest ? left : left < widest + LANES ? widest - LANES : widest;
+        TYPED(strip) s = TYPED(strip_at)(dense, done, width, 1);
+        kernels[s.vectors](s, a, band, &room);
         done += s.width;
     }
 }

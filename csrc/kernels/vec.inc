@@ -45,8 +45,16 @@ CT_INLINE MASK TYPED(first_lanes)(int64_t n) {
 }
 
 CT_INLINE VAL TYPED(quad_sum)(const TYPED(quad) * q) {
-    TYPED(quad) pairs = *q + (TYPED(quad)){(*q)[2], (*q)[3], (*q)[2], (*q)[3]};
-    return pairs[0] + pairs[1];
+    TYPED(quarter) low, high;
+    if (sizeof(VAL) == 8) {
+        low = (TYPED(quarter)){(*q)[0], (*q)[1]};
+        high = (TYPED(quarter)){(*q)[2], (*q)[3]};
+    } else {
+        memcpy(&low, q, sizeof low);
+        high = (TYPED(quarter))(quarter_f64){((quarter_f64)low)[1], ((quarter_f64)low)[1]};
+    }
+    low += high;
+    return low[0] + low[1];
 }
 
 CT_INLINE VAL TYPED(vec_sum)(VEC v) {
@@ -70,6 +78,18 @@ CT_INLINE bool TYPED(read_indices)(int64_t *at, int n, ct_dtype dtype, const voi
         if (CT_UNLIKELY(!ct_in_range(at[i], bound))) return false;
     }
     return true;
+}
+
+/* Reads a vector's worth of unsigned indices, two with each load: loads are what SpMV waits for. */
+CT_INLINE void TYPED(read_unchecked)(int64_t *at, const char *indices, int size) {
+    CT_UNROLL
+    for (int64_t lane = 0; lane < LANES; lane += 2) {
+        uint64_t pair = 0;
+        memcpy(&pair, indices + lane * size, 2 * (size_t)size);
+        __asm__("" : "+r"(pair));
+        at[lane] = (int64_t)(pair & ((1ULL << 8 * size) - 1));
+        at[lane + 1] = (int64_t)(pair >> 8 * size);
+    }
 }
 
 /* Gathers a vector of real or complex numbers, 16 bytes at a time so that few indices are live. */

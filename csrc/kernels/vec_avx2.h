@@ -37,6 +37,7 @@ CT_INLINE __m256i first_bytes(int64_t n) {
 }
 
 CT_INLINE vec_f32 vec_load_part_f32(const float *from, int64_t n) {
+    if (__builtin_constant_p(n) && n == 4) return _mm256_zextps128_ps256(_mm_loadu_ps(from));
     return _mm256_maskload_ps(from, first_bytes(4 * n));
 }
 

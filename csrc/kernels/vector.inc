@@ -45,11 +45,12 @@ CT_INLINE void TYPED(add_multiple)(VAL *y, VAL factor, const VAL *x, int64_t n) 
 
 static bool TYPED(gather_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                                  int64_t end_line) {
+    bool waits_for_memory = a->streams && sizeof(VAL) == 8; /* strips would pause the reading */
     bool is_even = a->lines_repeat && a->outer.dtype == a->inner.dtype &&
-                   (a->mean_line >= 6 || a->inner.length < STRIP_ENTRIES);
-    ct_kernel kernel = a->mean_line >= 32 ? TYPED(long_rows)
-                       : is_even          ? TYPED(even_rows)
-                                          : TYPED(short_rows);
+                   (a->mean_line >= 6 || a->inner.length < STRIP_ENTRIES || waits_for_memory);
+    ct_kernel kernel = a->mean_line >= CT_LONG_ROW ? TYPED(long_rows)
+                       : is_even                   ? TYPED(even_rows)
+                                                   : TYPED(short_rows);
     return kernel(a, dense, first_line, end_line);
 }
 

@@ -38,7 +38,7 @@ ct_status ct_plan_multiply(const ct_plan *plan, const ct_product *product, ct_er
 ct_status ct_plan_to_sparse(ct_sparse *out, const ct_plan *plan, ct_error *error) {
     if (!is_sliced(plan)) return ct_sparse_copy(out, &plan->fallback, error);
     CT_SCOPED(ct_sparse) rows = {0};
-    CT_TRY(ct_sliced_unpack(&rows, &plan->sliced, error));
+    CT_TRY(ct_sliced_unpack(&rows, &plan->sliced, 0, plan->sliced.band_count, plan->dtype, error));
     return ct_sparse_canonical(out, &rows, CT_CSR, error);
 }
 

@@ -12,6 +12,8 @@ enum {
     STRIP_ITEMS = 2048,  /* values converted, or sums finished, at a time: they stay in the cache */
     GIANT_ROW = 1 << 17, /* longer rows are summed in parts of this many entries */
     STREAMED_BYTES = 12 << 20,
+    CACHED_Y_BYTES = 8 << 20,
+    WIDE_ROW_BYTES = 256,
     MAX_PARTS = 16, /* private copies of y in a scatter */
 };
 
@@ -254,8 +256,10 @@ static ct_status reduce_task(void *context, int64_t task, int worker, ct_error *
 static int64_t scatter_parts(const product_job *job, int64_t work) {
     const ct_operands *dense = &job->io->dense;
     int64_t per_row = job->a->values.length / dense->y_rows, parts = 1;
-    while (parts < MAX_PARTS && per_row >= 3 * parts * parts && work >= 24000 * parts * parts &&
-           parts * dense->width <= 4 * per_row)
+    bool y_is_cached = dense->y_rows * dense->width * ct_item_size(job->io->dtype) < CACHED_Y_BYTES;
+    int64_t entries_to_repay = y_is_cached ? 3 : 6;
+    while (parts < MAX_PARTS && per_row >= entries_to_repay * parts * parts &&
+           work >= 24000 * parts * parts && parts * dense->width <= 4 * per_row)
         parts *= 2;
     return parts;
 }
@@ -278,10 +282,20 @@ static ct_status scatter(product_job *job, ct_error *error) {
 
 /* ---- Preparing the matrix ---- */
 
+/* Long rows with uint16 indices, as in a pruned layer, run a fifth faster on a padded copy of x,
+ * since no index needs a check before its use. The padding is never written. */
+static bool is_worth_padding(const ct_sparse *a, const ct_matrix *x) {
+    int64_t entries = a->values.length;
+    return a->format == CT_CSR && a->inner.dtype == CT_U16 && x->cols == 1 &&
+           x->rows <= UINT16_MAX && entries >= 16 * x->rows && entries >= 1 << 14 &&
+           entries >= CT_LONG_ROW * a->shape[0] && entries < 1 << 21;
+}
+
 static ct_status multiply(const ct_sparse *a, const ct_product *product, ct_error *error) {
     CT_SCOPED(ct_product_io) io = {0};
     bool by_rows = a->format == CT_CSR || a->format == CT_BSR;
-    CT_TRY(ct_product_io_open(&io, product, by_rows ? a->values.length : 0, error));
+    CT_TRY(ct_product_io_open(&io, product, by_rows ? a->values.length : 0,
+                              is_worth_padding(a, &product->x), error));
     product_job job = job_for(a, &io);
     return by_rows ? gather(&job, error) : scatter(&job, error);
 }
@@ -335,6 +349,24 @@ typedef struct {
     const ct_product_io *io;
 } sliced_job;
 
+/* Wide rows of x and y fill the cache, so the order in which rows come matters more than the
+ * matrix's bytes: sorting must be undone, unless it is panels that keep x in the cache. */
+static bool is_better_unpacked(const sliced_job *job) {
+    return job->io->dtype < CT_C64 && !job->a->panel_width &&
+           job->io->dense.width * ct_item_size(job->io->dtype) > WIDE_ROW_BYTES;
+}
+
+static ct_status multiply_unpacked(const sliced_job *job, int64_t band, const ct_operands *dense,
+                                   ct_error *error) {
+    CT_SCOPED(ct_sparse) rows = {0};
+    CT_TRY(ct_sliced_unpack(&rows, job->a, band, band + 1, job->io->dtype, error));
+    ct_entries entries = job_for(&rows, job->io).entries;
+    entries.end_entry = rows.values.length;
+    entries.values = rows.values.data;
+    job->io->kernels.gather(&entries, dense, 0, rows.shape[0]); /* the indices are our own */
+    return CT_OK;
+}
+
 static ct_status band_task(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker;
     const sliced_job *job = context;
@@ -342,7 +374,10 @@ static ct_status band_task(void *context, int64_t task, int worker, ct_error *er
     CT_SCOPED(ct_array) sums = {0};
     ct_operands dense;
     CT_TRY(ct_aim_at_rows(&dense, job->io, band->first_row, band->rows, &sums, error));
-    job->io->kernels.sliced(job->a, band, &dense);
+    if (is_better_unpacked(job))
+        CT_TRY(multiply_unpacked(job, task, &dense, error));
+    else
+        job->io->kernels.sliced(job->a, band, &dense);
     if (!job->io->dense.y) ct_deliver_rows(job->io, band->first_row, band->rows, dense.y);
     return CT_OK;
 }
@@ -350,7 +385,7 @@ static ct_status band_task(void *context, int64_t task, int worker, ct_error *er
 ct_status ct_multiply_sliced(const ct_sliced *a, const ct_product *product, ct_error *error) {
     if (product->y.cols == 0) return CT_OK;
     CT_SCOPED(ct_product_io) io = {0};
-    CT_TRY(ct_product_io_open(&io, product, a->nnz, error));
+    CT_TRY(ct_product_io_open(&io, product, a->nnz, false, error));
     int threads = ct_lean_threads_for(ct_product_work(a->nnz, a->shape[0], &product->y));
     return ct_parallel_for(threads, a->band_count, band_task, &(sliced_job){a, &io}, error);
 }

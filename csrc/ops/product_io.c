@@ -64,7 +64,7 @@ static bool worth_aligning(const ct_matrix *x, int64_t reads) {
            row_bytes % line == 0;
 }
 
-ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, int64_t reads,
+ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, int64_t reads, bool pad,
                              ct_error *error) {
     const ct_matrix *x = &product->x, *y = &product->y;
     ct_dtype dtype = ct_accumulator_dtype(y->dtype);
@@ -75,13 +75,14 @@ ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, int64
     *io = (ct_product_io){product, ct_kernels_for(dtype), dtype,
                           .dense = {x->data, in_place ? y->data : NULL, x->rows, y->rows, x->cols,
                                     is_vector ? 1 : x->row_stride / size,
-                                    is_vector || !in_place ? x->cols : y->row_stride / size}};
-    if (ct_is_kernel_ready(x, dtype) && !worth_aligning(x, reads)) return CT_OK;
+                                    is_vector || !in_place ? x->cols : y->row_stride / size, pad}};
+    if (!pad && ct_is_kernel_ready(x, dtype) && !worth_aligning(x, reads)) return CT_OK;
 
-    CT_TRY(ct_array_new(&io->packed_x, dtype, ct_mul_sat(x->rows, x->cols), error));
+    int64_t items = ct_mul_sat(x->rows, x->cols);
+    CT_TRY(ct_array_new(&io->packed_x, dtype, pad ? UINT16_MAX + 1 : items, error));
     io->dense.x = io->packed_x.data;
     io->dense.x_stride = x->cols;
-    int64_t work = io->packed_x.length / 2;
+    int64_t work = items / 2;
     int threads = ct_threads_for(work);
     packing job = {io, ct_tasks_for(work, threads)};
     return ct_parallel_for(threads, job.tasks, pack_rows, &job, error);

@@ -15,9 +15,9 @@ typedef struct {
 /* Whether kernels can use `matrix` where it lies. */
 bool ct_is_kernel_ready(const ct_matrix *matrix, ct_dtype accumulator);
 
-/* Sets up `io`, copying x where its type or layout is in the way, or where aligning it is repaid
- * by the `reads` of its rows to come. */
-ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, int64_t reads,
+/* Sets up `io`, copying x where its type or layout is in the way, where aligning it is repaid by
+ * the `reads` of its rows to come, or to `pad` it (see ct_operands). */
+ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, int64_t reads, bool pad,
                              ct_error *error);
 
 static inline void ct_product_io_release(ct_product_io *io) {

@@ -18,6 +18,8 @@ from matrices import (
 
 FLOATS = ["float32", "float64"]
 KINDS = [*FORMATS, "plan"]
+TALL_AND_WIDE = [(16, 1), (8, 1), (4, 1), (1, 4), (1, 8), (1, 16)]
+SQUARE = [(side, side) for side in (1, 2, 3, 4, 5, 6, 8)]
 
 
 def operand(dense, kind):
@@ -82,16 +84,11 @@ def test_every_index_width(rng, isa, format, index, dtype, density):
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, "int8", "complex64"])
-@pytest.mark.parametrize(
-    "block",
-    [(16, 1), (8, 1), (4, 1), (1, 4), (1, 8), (1, 16), (2, 2), (3, 3), (4, 4), (6, 6), (8, 8)]
-    + [(1, 1), (2, 3), (12, 24)],
-    ids=str,
-)
+@pytest.mark.parametrize("block", [*TALL_AND_WIDE, *SQUARE, (2, 3), (12, 24)], ids=str)
 def test_every_block_shape(rng, isa, dtype, block):
-    dense = dense_matrix(rng, (48, 96), dtype, density=0.05)
+    dense = dense_matrix(rng, (240, 240), dtype, density=0.02)
     a = in_format(dense, "block_sparse", block)
-    for shape in [(96,), (96, 3), (96, 33)]:
+    for shape in [(240,), (240, 3), (240, 33)]:
         x = values(rng, shape, np.result_type(dtype, np.float32))
         assert_product(a @ x, dense, x)
         assert_product(a.optimize() @ x, dense, x)

@@ -1,0 +1,162 @@
+"""Plans: each layout is reached on purpose, and gives the matrix's products and the matrix back."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import ctensor as ct
+from matrices import DTYPES, assert_product, dense_matrix, values, with_row_lengths
+
+
+def banded(rng):
+    return sp.diags_array([1.0] * 5, offsets=[-40, -1, 0, 1, 40], shape=(3001, 3001), format="csr")
+
+
+def mesh(rng):
+    """Dense 6x6 blocks, with some entries missing so that rows differ."""
+    nodes = sp.random_array((200, 200), density=0.04, rng=rng)
+    matrix = sp.kron(nodes, np.ones((6, 6)), "csr")
+    matrix.data[rng.random(matrix.nnz) < 0.05] = 0
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def alike_rows(rng):
+    return with_row_lengths(rng, np.full(2999, 7), 5000)
+
+
+def power_law(rng):
+    return with_row_lengths(rng, np.minimum(rng.zipf(1.7, 5003) - 1, 900), 5000)
+
+
+def far_columns(rng):
+    return with_row_lengths(rng, rng.integers(0, 30, 500), 150_000)
+
+
+def long_rows(rng):
+    return with_row_lengths(rng, rng.integers(0, 900, 101), 20_000)
+
+
+def long_rows_with_runs(rng):
+    return sp.kron(with_row_lengths(rng, rng.integers(0, 200, 61), 4000), np.ones((1, 5)), "csr")
+
+
+LAYOUTS = {
+    banded: "ordered slices, diagonals",
+    mesh: "sorted slices, runs of columns",
+    alike_rows: "ordered slices, 16-bit columns",
+    power_law: "sorted slices, 16-bit columns",
+    far_columns: "sorted slices, 32-bit columns",
+    long_rows: "sorted slices in panels of",
+    long_rows_with_runs: "columns, runs of columns",
+}
+
+# How values are drawn, by the type that a plan should store them in.
+PACKINGS = {
+    "no": lambda rng, n: np.full(n, 0.3),
+    "int8": lambda rng, n: rng.integers(1, 128, n) * rng.choice([-1, 1], n),
+    "int16": lambda rng, n: rng.integers(1, 30_000, n),
+    "float16": lambda rng, n: rng.integers(1, 1000, n) / 64,
+    "float32": lambda rng, n: rng.standard_normal(n, np.float32),
+}
+
+
+def filled(make, rng, dtype, draw=None):
+    matrix = sp.csr_array(make(rng))
+    matrix.sum_duplicates()
+    matrix.data = (draw(rng, matrix.nnz) if draw else rng.standard_normal(matrix.nnz)).astype(dtype)
+    return matrix
+
+
+each_layout = pytest.mark.parametrize("make", LAYOUTS, ids=lambda make: make.__name__)
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_layouts(rng, isa, make, dtype):
+    matrix = filled(make, rng, dtype)
+    a = ct.sparse(matrix)
+    plan = a.optimize()
+    assert LAYOUTS[make] in repr(plan)
+    assert plan.nbytes <= 1.1 * a.nbytes
+    assert plan.to_sparse() == a
+    for shape in [(), (3,), (8,), (20,), (70,)]:
+        x = np.resize(values(rng, 10_007, dtype), (matrix.shape[1], *shape))
+        assert_product(plan @ x, matrix, x)
+    left = values(rng, matrix.shape[0], dtype)
+    assert_product(left @ plan, matrix.T, left)
+
+
+@pytest.mark.parametrize("make", [banded, mesh, power_law], ids=lambda make: make.__name__)
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_are_packed_without_loss(rng, isa, make, packing, dtype):
+    matrix = filled(make, rng, dtype, PACKINGS[packing])
+    plan = ct.sparse(matrix).optimize()
+    assert f", {packing} values" in repr(plan)
+    np.testing.assert_array_equal(plan.to_sparse().values, matrix.data, strict=True)
+    for shape in [(), (9,), (70,)]:
+        x = values(rng, (matrix.shape[1], *shape), dtype)
+        assert_product(plan @ x, matrix, x)
+
+
+@each_layout
+@pytest.mark.parametrize("shape", [(), (8,)])
+def test_padding_spreads_no_nan(rng, isa, make, shape):
+    matrix = filled(make, rng, "float32")
+    poisoned = rng.random(matrix.shape[1]) < 0.3 * matrix.shape[0] / matrix.nnz
+    poisoned[0] = True
+    x = np.ones((matrix.shape[1], *shape), np.float32)
+    x[poisoned] = np.nan
+    np.testing.assert_array_equal(np.isnan(ct.sparse(matrix).optimize() @ x), np.isnan(matrix @ x))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_wide_operands_of_every_dtype(rng, dtype):
+    dense, x = dense_matrix(rng, (40, 50), dtype), values(rng, (50, 70), dtype)
+    assert_product(ct.sparse(dense).optimize() @ x, dense, x)
+
+
+@pytest.mark.parametrize("value", [2**53 + 1, np.iinfo(np.int64).min, -0.0, np.nan, 1 + 2.0**-40])
+def test_an_awkward_value_survives(value):
+    data = np.ones(200, np.asarray(value).dtype)
+    data[-1] = value
+    a = ct.SparseTensor.csr(data, np.arange(200), np.arange(0, 201, 10), (20, 200))
+    assert a.optimize().to_sparse().values.tobytes() == data.tobytes()
+
+
+def test_a_plan_is_a_snapshot(rng):
+    matrix, x = filled(power_law, rng, "float64"), values(rng, 5000, "float64")
+    plan = ct.sparse(matrix, copy=False).optimize()
+    before = plan @ x
+    matrix.data[:] = 0
+    matrix.indices[:] = -1
+    np.testing.assert_array_equal(plan @ x, before)
+
+
+def test_attributes_transpose_and_copies(rng):
+    matrix = filled(far_columns, rng, "float32")
+    a = ct.sparse(matrix)
+    plan = ct.Plan(a)
+    assert (plan.shape, plan.ndim, plan.dtype, plan.nnz) == (a.shape, 2, a.dtype, a.nnz)
+    assert repr(plan).endswith(f"{plan.nbytes / plan.nnz:.2f} bytes per entry>")
+    assert plan.T is plan.T
+    assert plan.T.to_sparse() == a.T
+    for twin in [pickle.loads(pickle.dumps(plan)), copy.deepcopy(plan)]:
+        assert repr(twin) == repr(plan)
+        assert twin.to_sparse() == a
+
+
+def test_what_a_plan_refuses():
+    plan = ct.sparse(np.eye(2)).optimize()
+    with pytest.raises(TypeError, match="toarray"):
+        np.asarray(plan)
+    with pytest.raises(TypeError):
+        np.ones((2, 2)) + plan
+    with pytest.raises(TypeError, match="SparseTensor"):
+        ct.Plan(np.eye(2))
+    with pytest.raises(ValueError, match=r"only a matrix.*\(2, 2, 2\)"):
+        ct.sparse(np.ones((2, 2, 2))).optimize()
