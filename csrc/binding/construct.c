@@ -122,11 +122,23 @@ static int unravel(ct_sparse *a, const ct_py_indices *positions, const request *
     return CT_RUN(values.length, ct_coo_unravel(a, &positions->array, &error), &error);
 }
 
+/* scipy's (rows, columns) has the wrong shape and is refused, unless the table is square. */
+static int refuse_square_axes(PyObject *indices, const ct_py_indices *table, int ndim) {
+    if (!PyTuple_Check(indices) || ndim < 2 || table->rows != ndim || table->columns != ndim ||
+        PyTuple_Check(PyTuple_GetItem(indices, 0)))
+        return 0;
+    PyErr_SetString(PyExc_ValueError,
+                    "indices is a tuple that could hold an array for each axis or for each entry; "
+                    "give numpy.column_stack(indices) for the first, list(indices) for the second");
+    return -1;
+}
+
 static PyObject *build_coo(ct_py_state *state, PyObject *indices, const request *given) {
     CT_SCOPED(ct_sparse) a = {0};
     CT_SCOPED(ct_py_indices) table = {0};
     if (start(&a, CT_COO, given) < 0 ||
-        ct_py_borrow_indices(&table, indices, "indices", given->copy) < 0)
+        ct_py_borrow_indices(&table, indices, "indices", given->copy) < 0 ||
+        refuse_square_axes(indices, &table, a.ndim) < 0)
         return NULL;
     bool linear = table.ndim == 1 && a.ndim > 1 && table.rows > 0;
     if ((linear ? unravel(&a, &table, given) : set_coords(&a, &table, "indices")) < 0) return NULL;

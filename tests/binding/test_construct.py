@@ -215,3 +215,12 @@ def test_one_array_for_each_axis():
 def test_an_array_in_the_place_of_the_format():
     with pytest.raises(TypeError, match=r"ctensor\.sparse converts"):
         ct.SparseTensor(np.eye(2))
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_tuple_of_axes_is_never_read_as_entries(kind):
+    rows, columns = kind([0, 1]), kind([2, 0])
+    with pytest.raises(ValueError, match="column_stack"):
+        ct.SparseTensor.coo([5, 7], (rows, columns), (3, 3))
+    for pairs in [np.column_stack((rows, columns)), ((0, 2), (1, 0))]:
+        assert ct.SparseTensor.coo([5, 7], pairs, (3, 3))[0, 2] == 5
