@@ -22,13 +22,13 @@ build_and_audit() {
 
 # clean_install PYTHON PIP_ARGUMENTS... makes the environment ./env afresh.
 clean_install() {
-    "$1" -m venv --clear --without-pip env
+    "$1" -m venv --clear env
     shift
     install_more "$@"
 }
 
 install_more() {
-    python -m pip --python env/bin/python install --quiet --no-compile "$@"
+    env/bin/python -m pip install --quiet --no-compile "$@"
 }
 
 run_tests() {

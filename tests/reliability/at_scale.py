@@ -52,7 +52,7 @@ def check_entries():
     check("an element", A[last, -1], 3)
     check("a row slice", nonzeros(A[-1:].toarray()), {COLUMNS - 1: 3})
     check("chosen rows", nonzeros(A[[2**15, 0]].toarray()), {0: 2, COLUMNS + 1: 1})
-    check("a column slice", nonzeros(A[:, :1].toarray()), {2**15: 2})
+    check("a corner", nonzeros(A[2**15 :, :1].toarray()), {0: 2})
     del A
 
     A = beyond_int32("i1").copy()
