@@ -65,7 +65,7 @@ def check_that_extras_are_named():
             message = str(error)
         assert f"'{extra}' extra" in message, message
 
-    for extra, command in ("demo", "demo"), ("onnx", "predict m.onnx a.npz -o b.csv"):
+    for extra, command in ("demo", "demo"), ("onnx", "predict a.npz a.npz -o b.csv"):
         with contextlib.redirect_stderr(io.StringIO()) as complaint:
             assert main(command.split()) != 0
         assert f"'{extra}' extra" in complaint.getvalue(), complaint.getvalue()
