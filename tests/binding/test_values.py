@@ -197,7 +197,7 @@ def test_huge_numbers(data, dtype):
         ([b"ab"], None, "not bytes"),
         ({0: 1}, None, "not dict"),
         ([np.datetime64("2020")], None, "datetime64"),
-        ([np.timedelta64(1)], "int", "timedelta64"),
+        ([np.timedelta64(1, "s")], "int", "timedelta64"),
         (np.array(["1"]), "int", "holds text"),
         (np.ones(1), "string", "holds numbers"),
         (np.zeros(1, "M8[s]"), None, "datetime64"),
