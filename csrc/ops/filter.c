@@ -31,6 +31,11 @@ CT_INLINE bool stays(criterion by, const filtering *job, int64_t p, int64_t *ind
 
 enum { BLOCK = 1024 };
 
+static bool any_set(const uint8_t *flags, int64_t n) {
+    static const uint8_t clear[BLOCK];
+    return n > 0 && memcmp(flags, clear, (size_t)n) != 0;
+}
+
 /* Every entry is written, and the next one overwrites it unless it stays. Lines are cut afterwards,
  * from a note of where each entry went. So neither step has a branch to mispredict. */
 CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, filtering job,
@@ -46,7 +51,8 @@ CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, fi
     int64_t went_to[BLOCK + 1], end = ct_index(outer, last);
     for (int64_t start = ct_index(outer, line); line < last; start += BLOCK) {
         int64_t stop = ct_min(start + BLOCK, end);
-        for (int64_t p = start; p < stop; p++) {
+        bool skipped = by == BY_FLAG && !any_set(job.flags + start, stop - start);
+        for (int64_t p = start; !skipped && p < stop; p++) {
             int64_t index = ct_index_once(inner, p);
             bool kept = stays(by, &job, p, &index);
             ct_set_index(new_inner, at, index);
@@ -56,7 +62,7 @@ CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, fi
         }
         went_to[stop - start] = at;
         for (int64_t next; line < last && (next = ct_index(outer, line + 1)) <= stop; line++)
-            ct_set_index(new_outer, line + 1, went_to[next - start]);
+            ct_set_index(new_outer, line + 1, skipped ? at : went_to[next - start]);
     }
     return at;
 }

@@ -281,3 +281,10 @@ def test_a_list_beside_doubles_is_not_rounded_to_float32(dtype, number):
     np.testing.assert_array_equal(matrix @ [number], dense @ [number], strict=True)
     assert (matrix * number).equals([[number]])
     assert (ct.sparse([[1.0]]) * [0.1]).dtype == np.float32
+
+
+def test_a_comparison_that_keeps_few_entries(rng):
+    dense = rng.random((300, 200)) * (rng.random((300, 200)) < 0.3)
+    dense[[0, 150, 150], [5, 0, 199]] = 2
+    for limit in (1, 3):
+        np.testing.assert_array_equal((ct.sparse(dense, "csr") > limit).toarray(), dense > limit)
