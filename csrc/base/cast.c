@@ -37,8 +37,8 @@ static void widen(wide_chunk *wide, ct_dtype dtype, const char *from, int64_t st
     case CT_C128: FOR_EACH(wide->reals[i] = SOURCE(double, 0)); break;
     default: FOR_EACH(wide->naturals[i] = SOURCE(uint64_t, 0)); break;
     }
-    if (dtype == CT_C64) FOR_EACH(wide->imaginaries[i] = SOURCE(float, 1));
-    if (dtype == CT_C128) FOR_EACH(wide->imaginaries[i] = SOURCE(double, 1));
+    if (wide->kind == CT_KIND_COMPLEX)
+        FOR_EACH(wide->imaginaries[i] = dtype == CT_C64 ? SOURCE(float, 1) : SOURCE(double, 1));
 }
 
 CT_INLINE double real_at(const wide_chunk *wide, int64_t i) {
@@ -86,14 +86,22 @@ static void narrow(ct_dtype dtype, void *restrict to, const wide_chunk *wide, in
     }
 }
 
+CT_INLINE void copy_strided(void *to, const char *from, int64_t stride, int64_t n, int64_t size) {
+    FOR_EACH(ct_move_item(to, i, from + i * stride, 0, size));
+}
+
 void ct_cast(ct_dtype to_dtype, void *to, ct_dtype from_dtype, const void *from,
              int64_t from_stride, int64_t n) {
     int64_t size = ct_item_size(to_dtype);
     if (ct_same_bits(to_dtype, from_dtype)) {
         if (from_stride == size && n > 0)
             memcpy(to, from, (size_t)(n * size));
+        else if (size == 4)
+            copy_strided(to, from, from_stride, n, 4);
+        else if (size == 8)
+            copy_strided(to, from, from_stride, n, 8);
         else
-            FOR_EACH(ct_move_item(to, i, (const char *)from + i * from_stride, 0, size));
+            copy_strided(to, from, from_stride, n, size);
         return;
     }
     wide_chunk wide;

@@ -49,6 +49,12 @@ typedef struct {
     void (*combine)(void *y, const void *alpha, const void *x, const void *beta, int64_t n);
 } ct_kernels;
 
+/* Calls `body(..., dtype)` with the dtype of an index array as a constant. */
+#define CT_WITH_INDEX(dtype, body, ...)                                                            \
+    ((dtype) == CT_I32   ? body(__VA_ARGS__, CT_I32)                                               \
+     : (dtype) == CT_I64 ? body(__VA_ARGS__, CT_I64)                                               \
+                         : body(__VA_ARGS__, CT_U16))
+
 /* Asks for the `bytes` that a sequential reader now at `at` will want a little later. Hardware
  * prefetchers stop at each page's edge, and fall behind when scattered reads of x mix in. */
 CT_INLINE void ct_read_ahead(const void *at, int64_t bytes) {

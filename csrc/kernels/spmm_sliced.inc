@@ -91,10 +91,7 @@ static void TYPED(sliced_spmm)(const ct_sliced *a, const ct_band *band, const ct
     for (int64_t i = 0; !a->value_size && i < CT_SLICE_ROOM; i++)
         room.values[i] = (VAL)a->constant;
     for (int64_t done = 0; done < dense->width;) {
-        /* Pieces add to y, so strips cannot overlap: leave the next nothing, or a whole vector. */
-        int64_t left = dense->width - done, widest = (int64_t)MAX_VECTORS * LANES;
-        int64_t width = left <= widest ? left : left < widest + LANES ? widest - LANES : widest;
-        TYPED(strip) s = TYPED(strip_at)(dense, done, width, 1);
+        TYPED(strip) s = TYPED(strip_after)(dense, done);
         kernels[s.vectors](s, a, band, &room);
         done += s.width;
     }

@@ -16,12 +16,6 @@ typedef double quarter_f64 __attribute__((vector_size(16)));
 
 #define CT_INDEX_SIZE(dtype) ((int64_t)((dtype) == CT_I32 ? 4 : (dtype) == CT_I64 ? 8 : 2))
 
-/* Calls `body(..., dtype)` with the dtype of an index array as a constant. */
-#define CT_WITH_INDEX(dtype, body, ...)                                                            \
-    ((dtype) == CT_I32   ? body(__VA_ARGS__, CT_I32)                                               \
-     : (dtype) == CT_I64 ? body(__VA_ARGS__, CT_I64)                                               \
-                         : body(__VA_ARGS__, CT_U16))
-
 /* The table that vector_types.inc makes. */
 #define CT_VECTOR_KERNELS                                                                          \
     {                                                                                              \

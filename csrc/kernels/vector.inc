@@ -10,20 +10,10 @@
 #include "kernels/combine.inc"
 #include "kernels/spmm.inc"
 #include "kernels/spmm_rows.inc"
+#include "kernels/spmm_scatter.inc"
 #include "kernels/spmm_sliced.inc"
 
 #define COMPLEX_DTYPE (DTYPE == CT_F32 ? CT_C64 : CT_C128)
-
-CT_INLINE void TYPED(add_multiple)(VAL *y, VAL factor, const VAL *x, int64_t n) {
-    VEC factors = TYPED(vec_splat)(factor);
-    for (; n >= LANES; n -= LANES, x += LANES, y += LANES)
-        TYPED(vec_store)(y, TYPED(vec_fma)(factors, TYPED(vec_load)(x), TYPED(vec_load)(y)));
-    for (int64_t k = 0; k < n && k < LANES - 1; k++)
-        y[k] = TYPED(scalar_fma)(factor, x[k], y[k]);
-}
-
-#define ADD_MULTIPLE TYPED(add_multiple)
-#include "kernels/scatter.inc"
 
 #ifdef NARROWER_ISA
 #define IS_NARROW(width) ((width) <= LANES / 2)
@@ -84,8 +74,8 @@ static bool TYPED(complex_gather)(const ct_entries *a, const ct_operands *dense,
 
 static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                            int64_t end_line) {
-    if (IS_NARROW(dense->width)) return NARROW(scatter)(a, dense, first_line, end_line);
-    return TYPED(scatter_as)(*a, *dense, first_line, end_line, a->inner.dtype, dense->width);
+    ct_kernel kernel = IS_NARROW(dense->width) ? NARROW(scatter) : TYPED(scatter_spmm);
+    return kernel(a, dense, first_line, end_line);
 }
 
 static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
