@@ -16,9 +16,9 @@ CT_INLINE bool TYPED(gather_row)(const ct_entries *a, const ct_operands *dense, 
         int64_t index = ct_index_once(a->inner, p);
         if (CT_UNLIKELY(!ct_in_range(index, bound))) return false;
         const VAL *row = values + ((p - a->first_entry) * height + r) * breadth;
+        const VAL *items = x + index * breadth * dense->x_stride;
         for (int64_t c = 0; c < breadth; c++)
-            TYPED(add_multiple)
-            (y, row[c], x + (index * breadth + c) * dense->x_stride, dense->width);
+            TYPED(add_multiple)(y, row[c], items + c * dense->x_stride, dense->width);
     }
     return true;
 }
