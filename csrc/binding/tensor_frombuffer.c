@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 static PyArray_Descr *item_descr(PyObject *dtype, const char *byteorder) {
-    char order = !strcmp(byteorder, "little") ? NPY_LITTLE
-                 : !strcmp(byteorder, "big")  ? NPY_BIG
-                                              : NPY_IGNORE;
+    int order = !strcmp(byteorder, "little") ? NPY_LITTLE
+                : !strcmp(byteorder, "big")  ? NPY_BIG
+                                             : NPY_IGNORE;
     if (order == NPY_IGNORE && strcmp(byteorder, "native") != 0)
         return (PyArray_Descr *)PyErr_Format(
             PyExc_ValueError, "byteorder must be 'native', 'little' or 'big', not '%s'", byteorder);
@@ -16,7 +16,7 @@ static PyArray_Descr *item_descr(PyObject *dtype, const char *byteorder) {
     if (order != NPY_IGNORE && descr->byteorder == NPY_OPPBYTE && order != NPY_OPPBYTE)
         return (PyArray_Descr *)PyErr_Format(
             PyExc_ValueError, "dtype %S contradicts byteorder '%s'", descr, byteorder);
-    return PyArray_DescrNewByteorder(descr, order == NPY_NATBYTE ? NPY_NATIVE : order);
+    return PyArray_DescrNewByteorder(descr, (char)(order == NPY_NATBYTE ? NPY_NATIVE : order));
 }
 
 /* Whether a struct format has an "O" outside its field names, which stand between colons. */

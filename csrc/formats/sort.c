@@ -89,6 +89,7 @@ static int64_t sort_line(ct_sparse *a, int64_t to, int64_t start, int64_t n, voi
     char *values = a->values.data;
     int64_t size = ct_block_size(a) * ct_item_size(a->values.dtype);
     ct_keyed *items = scratch;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): n >= 2, so scratch was reserved */
     char *saved = memcpy(items + 2 * n, values + start * size, (size_t)(n * size));
     for (int64_t i = 0; i < n; i++)
         items[i] = (ct_keyed){ct_index(inner, start + i), i};

@@ -98,12 +98,14 @@ static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_oper
         memset(y + row * dense->y_stride, 0, (size_t)dense->width * sizeof(VAL));
     for (ct_slice_cursor at = ct_first_slice(band); at.slice < at.end; ct_next_slice(a, &at)) {
         ct_decode_slice(a, &at, columns, DTYPE, values);
-        for (int lane = 0; lane < CT_SLICE_LANES; lane++)
-            for (int64_t i = lane; i < (int64_t)at.slice->lengths[lane] * CT_SLICE_LANES;
-                 i += CT_SLICE_LANES)
-                TYPED(add_multiple)
-        (y + ct_lane_row(&at, lane) * dense->y_stride, values[i],
-         (const VAL *)dense->x + columns[i] * dense->x_stride, dense->width);
+        for (int lane = 0; lane < CT_SLICE_LANES; lane++) {
+            int64_t end = (int64_t)at.slice->lengths[lane] * CT_SLICE_LANES;
+            for (int64_t i = lane; i < end; i += CT_SLICE_LANES) {
+                VAL *sums = y + ct_lane_row(&at, lane) * dense->y_stride;
+                const VAL *items = (const VAL *)dense->x + columns[i] * dense->x_stride;
+                TYPED(add_multiple)(sums, values[i], items, dense->width);
+            }
+        }
     }
 }
 

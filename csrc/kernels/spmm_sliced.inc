@@ -65,8 +65,8 @@ CT_INLINE void TYPED(multiply_slices)(const TYPED(strip) s, const ct_sliced *a, 
         if (s.vectors <= 2 && at.slice->kind == CT_COLUMNS_NARROW) {
             TYPED(strip) from_base = s;
             from_base.x += at.slice->base * s.x_stride;
-            TYPED(multiply_slice)
-            (from_base, &at, (TYPED(plain_slice)){values, at.columns, CT_U16}, rows);
+            TYPED(plain_slice) narrow = {values, at.columns, CT_U16};
+            TYPED(multiply_slice)(from_base, &at, narrow, rows);
             continue;
         }
         const void *columns =

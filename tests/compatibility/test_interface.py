@@ -37,7 +37,8 @@ def test_names_and_signatures_are_the_pinned_ones():
 
 
 def test_the_package_has_no_public_name_by_accident():
-    assert {name for name in dir(ct) if not name.startswith("_")} == {
+    hidden = ("_", "@")  # pytest adds names with an @ to the modules of a plugin's distribution
+    assert {name for name in dir(ct) if not name.startswith(hidden)} == {
         name.split(".")[1] for name, _ in public_names()
     }
 
