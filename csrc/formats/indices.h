@@ -49,3 +49,18 @@ CT_INLINE int64_t ct_index_once(ct_array indices, int64_t i) {
 CT_INLINE void ct_set_index(ct_array indices, int64_t i, int64_t value) {
     ct_set_index_as(indices.dtype, indices.data, i, value);
 }
+
+/* Evaluates body(width, size, ...). For int32 indices and items of 1, 4 or 8 bytes, the usual
+ * cases, both are constants; otherwise the width is CT_ANY_WIDTH and the size 0. */
+#define CT_SPECIALISE(all_int32, item_size, body, ...)                                             \
+    ((all_int32) && (item_size) == 4   ? body(CT_I32, 4, __VA_ARGS__)                              \
+     : (all_int32) && (item_size) == 8 ? body(CT_I32, 8, __VA_ARGS__)                              \
+     : (all_int32) && (item_size) == 1 ? body(CT_I32, 1, __VA_ARGS__)                              \
+                                       : body(CT_ANY_WIDTH, 0, __VA_ARGS__))
+#define CT_ANY_WIDTH CT_DTYPE_COUNT
+
+/* A copy of `indices` whose width, within such a body, the compiler knows. */
+CT_INLINE ct_array ct_with_width(ct_array indices, ct_dtype width) {
+    if (width != CT_ANY_WIDTH) indices.dtype = width;
+    return indices;
+}

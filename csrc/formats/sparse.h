@@ -38,6 +38,11 @@ static inline int64_t ct_block_size(const ct_sparse *a) {
     return a->block[0] * a->block[1];
 }
 
+/* Whether both index arrays of a compressed matrix are int32. */
+static inline bool ct_is_narrow(const ct_sparse *a) {
+    return a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
+}
+
 /* How many lines a compressed tensor has, and the bound on its inner indices. */
 static inline int64_t ct_line_count(const ct_sparse *a) {
     return a->format == CT_CSC ? a->shape[1] : a->shape[0] / a->block[0];

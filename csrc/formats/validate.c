@@ -40,7 +40,7 @@ typedef struct {
 
 /* Compares in the array's own type, or the compiler would widen every lane to 64 bits. */
 #define DEFINE_SCAN(name, type, natural, largest)                                                  \
-    static void name(index_scan *scan, int64_t first, int64_t count) {                             \
+    static CT_WIDE_LOOP void name(index_scan *scan, int64_t first, int64_t count) {                \
         const type *at = (const type *)scan->indices.data + first * scan->step;                    \
         natural last = (natural)ct_min(scan->bound - 1, largest);                                  \
         natural outside = (natural)at[0] > last, descents = 0;                                     \

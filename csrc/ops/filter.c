@@ -29,15 +29,23 @@ CT_INLINE bool stays(criterion by, const filtering *job, int64_t p, int64_t *ind
     return ct_in_range(*index, job->how.count);
 }
 
-enum { BLOCK = 1024 };
+enum { WORD = 64 };
 
-static bool any_set(const uint8_t *flags, int64_t n) {
-    static const uint8_t clear[BLOCK];
-    return n > 0 && memcmp(flags, clear, (size_t)n) != 0;
+/* A bit for each of the entries `start` to `stop` - 1, at most WORD of them, that stays. */
+CT_INLINE uint64_t verdicts(criterion by, const filtering *job, ct_array inner, int64_t start,
+                            int64_t stop) {
+    static const uint8_t clear[WORD];
+    if (by == BY_FLAG && stop - start == WORD && !memcmp(job->flags + start, clear, WORD)) return 0;
+    uint64_t bits = 0;
+    _Pragma("GCC unroll 4") for (int64_t p = stop - 1; p >= start; p--) {
+        int64_t index = by == BY_FLAG ? 0 : ct_index_once(inner, p);
+        bits = 2 * bits + stays(by, job, p, &index);
+    }
+    return bits;
 }
 
-/* Every entry is written, and the next one overwrites it unless it stays. Lines are cut afterwards,
- * from a note of where each entry went. So neither step has a branch to mispredict. */
+/* Judges a word of entries, cuts the lines that end there by counting its bits, and moves the
+ * entries that stay. No branch depends on a single verdict, and the others cost no store. */
 CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, filtering job,
                                   int64_t line, int64_t last, int64_t at) {
     ct_array outer = job.a->outer, inner = ct_with_width(job.a->inner, width);
@@ -48,21 +56,17 @@ CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, fi
     if (!size) size = ct_item_size(job.a->values.dtype);
     if (by == BY_TABLE) job.map.shift = 0;
     job.map.slots = ct_with_width(job.map.slots, width);
-    int64_t went_to[BLOCK + 1], end = ct_index(outer, last);
-    for (int64_t start = ct_index(outer, line); line < last; start += BLOCK) {
-        int64_t stop = ct_min(start + BLOCK, end);
-        bool skipped = by == BY_FLAG && !any_set(job.flags + start, stop - start);
-        for (int64_t p = start; !skipped && p < stop; p++) {
-            int64_t index = ct_index_once(inner, p);
-            bool kept = stays(by, &job, p, &index);
+    int64_t end = ct_index(outer, last);
+    for (int64_t start = ct_index(outer, line); line < last; start += WORD) {
+        uint64_t kept = verdicts(by, &job, inner, start, ct_min(start + WORD, end));
+        for (int64_t ends; line < last && (ends = ct_index(outer, line + 1) - start) < WORD; line++)
+            ct_set_index(new_outer, line + 1, at + __builtin_popcountll(kept & ~(~0ULL << ends)));
+        for (; kept; kept &= kept - 1) {
+            int64_t p = start + __builtin_ctzll(kept), index = ct_index_once(inner, p);
+            stays(by, &job, p, &index);
             ct_set_index(new_inner, at, index);
-            ct_move_item(new_values, at, values, p, size);
-            went_to[p - start] = at;
-            at += kept;
+            ct_move_item(new_values, at++, values, p, size);
         }
-        went_to[stop - start] = at;
-        for (int64_t next; line < last && (next = ct_index(outer, line + 1)) <= stop; line++)
-            ct_set_index(new_outer, line + 1, skipped ? at : went_to[next - start]);
     }
     return at;
 }
@@ -78,7 +82,8 @@ CT_INLINE int64_t filter_lines_as(ct_dtype width, int64_t size, const filtering 
     }
 }
 
-static int64_t filter_lines(const void *context, int64_t first, int64_t last, int64_t at) {
+static CT_WIDE_LOOP int64_t filter_lines(const void *context, int64_t first, int64_t last,
+                                         int64_t at) {
     const filtering *job = context;
     bool narrow = job->a->inner.dtype == CT_I32 && job->out->inner.dtype == CT_I32;
     return CT_SPECIALISE(narrow, ct_item_size(job->a->values.dtype), filter_lines_as, job, first,

@@ -11,7 +11,7 @@ CT_INLINE bool ascends(ct_array outer) {
     return !descents;
 }
 
-static ct_status secure_outer(ct_sparse *a, ct_error *error) {
+static CT_WIDE_LOOP ct_status secure_outer(ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_array) borrowed = ct_array_move(&a->outer);
     CT_TRY(ct_array_copy(&a->outer, &borrowed, borrowed.dtype, error));
     ct_array outer = a->outer;

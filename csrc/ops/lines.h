@@ -13,26 +13,6 @@ static inline int ct_line_axis(const ct_sparse *a) {
     return a->format == CT_CSC;
 }
 
-/* Whether both index arrays of a compressed matrix are int32. */
-static inline bool ct_is_narrow(const ct_sparse *a) {
-    return a->outer.dtype == CT_I32 && a->inner.dtype == CT_I32;
-}
-
-/* Evaluates body(width, size, ...). For int32 indices and items of 1, 4 or 8 bytes, the usual
- * cases, both are constants; otherwise the width is CT_ANY_WIDTH and the size 0. */
-#define CT_SPECIALISE(all_int32, item_size, body, ...)                                             \
-    ((all_int32) && (item_size) == 4   ? body(CT_I32, 4, __VA_ARGS__)                              \
-     : (all_int32) && (item_size) == 8 ? body(CT_I32, 8, __VA_ARGS__)                              \
-     : (all_int32) && (item_size) == 1 ? body(CT_I32, 1, __VA_ARGS__)                              \
-                                       : body(CT_ANY_WIDTH, 0, __VA_ARGS__))
-#define CT_ANY_WIDTH CT_DTYPE_COUNT
-
-/* A copy of `indices` whose width, within such a body, the compiler knows. */
-CT_INLINE ct_array ct_with_width(ct_array indices, ct_dtype width) {
-    if (width != CT_ANY_WIDTH) indices.dtype = width;
-    return indices;
-}
-
 /* `a` in `format` (not CT_BSR), and canonical if that is asked for, ready for a single pass.
  * Everything is private except that `inner` may still be borrowed, which saves copying it: read
  * it with ct_index_once, and check what is used as an address. */

@@ -6,7 +6,7 @@ enum { BLOCK = 4096 };
 
 /* How many of n items pass a test, in a counter as narrow as the items, which vectorises best. */
 #define DEFINE_COUNT(name, type, counter, test)                                                    \
-    static int64_t name(const void *items, int64_t n) {                                            \
+    static CT_WIDE_LOOP int64_t name(const void *items, int64_t n) {                               \
         counter count = 0;                                                                         \
         _Pragma("GCC unroll 4") for (int64_t i = 0; i < n; i++) {                                  \
             type item = ((const type *)items)[i];                                                  \

@@ -58,7 +58,7 @@ CT_INLINE bool TYPED(total_scattered)(ct_term term, ct_array ids, const totallin
     return true;
 }
 
-static void TYPED(runs)(const void *context, int64_t first, int64_t last, int worker) {
+static CT_WIDE_LOOP void TYPED(runs)(const void *context, int64_t first, int64_t last, int worker) {
     (void)worker;
     const totalling *job = context;
     (void)FOR_TERM(job->term, TYPED(total_runs), job, first, last);
