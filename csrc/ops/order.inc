@@ -90,13 +90,24 @@ static bool TYPED(extreme_scattered)(const ordering *job, const int64_t *sizes) 
     return true;
 }
 
+CT_INLINE bool TYPED(is_extreme)(VAL x, VAL best) {
+    return (x == best) | TYPED(is_nan)(x);
+}
+
 /* The first entry from `start` that holds extremes[g], or `stop`. */
 static int64_t TYPED(find)(const ordering *job, int64_t g, int64_t start, int64_t stop,
                            bool *is_zero) {
+    enum { STRIDE = 64 };
     const VAL *values = job->values;
     VAL best = ((const VAL *)job->extremes)[g];
     *is_zero = best == 0;
-    while (start < stop && values[start] != best && !TYPED(is_nan)(values[start]))
+    for (; start + STRIDE <= stop; start += STRIDE) { /* no early exit, so this vectorises */
+        int found = 0;
+        for (int i = 0; i < STRIDE; i++)
+            found += TYPED(is_extreme)(values[start + i], best);
+        if (found) break;
+    }
+    while (start < stop && !TYPED(is_extreme)(values[start], best))
         start++;
     return start;
 }
