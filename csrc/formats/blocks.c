@@ -26,31 +26,34 @@ static int64_t first_block_row(const block_job *job, int64_t task) {
 
 /* ---- Packing: merge the sorted rows of each block row, once to count and once to fill ---- */
 
-CT_INLINE int64_t merge_rows(const block_job *job, int64_t block_row, int64_t *cursors,
-                             ct_dtype index, int64_t size, bool fill) {
+/* Most widths are powers of two, and a division costs ten shifts. */
+CT_INLINE int64_t block_col_of(int64_t col, int64_t width) {
+    return width & (width - 1) ? col / width : col >> __builtin_ctzll((uint64_t)width);
+}
+
+CT_INLINE int64_t merge_rows(const block_job *job, int64_t block_row, int64_t *restrict cursors,
+                             ct_array inner, int64_t size, int64_t height, bool fill) {
     const ct_sparse *a = job->a, *out = job->out;
-    const void *inner = a->inner.data, *values = a->values.data;
-    int64_t height = out->block[0], width = out->block[1], *ends = cursors + height;
-    int64_t next = INT64_MAX, limit = 0, block_col = -1, count = 0;
+    const void *values = a->values.data;
+    int64_t width = out->block[1], *ends = cursors + height, next = INT64_MAX, count = 0;
     int64_t first = fill ? ct_index(out->outer, block_row) : 0;
     for (int64_t r = 0; r < height; r++) {
         cursors[r] = ct_index(a->outer, block_row * height + r);
         ends[r] = ct_index(a->outer, block_row * height + r + 1);
-        if (cursors[r] < ends[r]) next = ct_min(next, ct_index_as(index, inner, cursors[r]));
+        if (cursors[r] < ends[r]) next = ct_min(next, ct_index(inner, cursors[r]));
     }
     char *block = fill ? (char *)out->values.data + first * height * width * size : NULL;
     if (fill)
         memset(block, 0,
                (size_t)((ct_index(out->outer, block_row + 1) - first) * height * width * size));
     for (; next != INT64_MAX; count++) {
-        block_col = next - limit < width ? block_col + 1 : next / width;
-        limit = (block_col + 1) * width;
+        int64_t block_col = block_col_of(next, width), limit = (block_col + 1) * width;
         if (fill) ct_set_index(out->inner, first + count, block_col);
         next = INT64_MAX;
         for (int64_t r = 0; r < height; r++) {
             int64_t p = cursors[r], end = ends[r], row_end = (count * height + r + 1) * width;
             for (; p < end; p++) {
-                int64_t col = ct_index_as(index, inner, p);
+                int64_t col = ct_index(inner, p);
                 if (col >= limit) {
                     next = ct_min(next, col);
                     break;
@@ -63,21 +66,30 @@ CT_INLINE int64_t merge_rows(const block_job *job, int64_t block_row, int64_t *c
     return count;
 }
 
+CT_INLINE ct_status pack_rows_as(ct_dtype index, int64_t size, const block_job *job, int64_t task,
+                                 int64_t height, int64_t *cursors) {
+    ct_array inner = ct_with_width(job->a->inner, index);
+    if (!size) size = ct_item_size(job->a->values.dtype);
+    int64_t end = first_block_row(job, task + 1);
+    for (int64_t row = first_block_row(job, task); row < end; row++) {
+        if (job->counts)
+            job->counts[row] = merge_rows(job, row, cursors, inner, size, height, false);
+        else
+            merge_rows(job, row, cursors, inner, size, height, true);
+    }
+    return CT_OK;
+}
+
 static ct_status pack_rows(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker;
     const block_job *job = context;
-    ct_dtype index = job->a->inner.dtype;
-    int64_t size = ct_item_size(job->a->values.dtype), end = first_block_row(job, task + 1);
-    int64_t row = first_block_row(job, task);
+    bool narrow = job->a->inner.dtype == CT_I32;
+    int64_t size = ct_item_size(job->a->values.dtype), height = job->out->block[0];
+    if (height == 2) /* these cursors stay in registers */
+        return CT_SPECIALISE(narrow, size, pack_rows_as, job, task, 2, (int64_t[4]){0});
     CT_SCOPED(ct_array) cursors = {0};
-    if (row < end) CT_TRY(ct_array_new(&cursors, CT_I64, 2 * job->out->block[0], error));
-    for (; row < end; row++) {
-        if (job->counts)
-            job->counts[row] = merge_rows(job, row, cursors.data, index, size, false);
-        else
-            merge_rows(job, row, cursors.data, index, size, true);
-    }
-    return CT_OK;
+    if (job->a->shape[0]) CT_TRY(ct_array_new(&cursors, CT_I64, 2 * height, error));
+    return CT_SPECIALISE(narrow, size, pack_rows_as, job, task, height, cursors.data);
 }
 
 ct_status ct_pack_blocks(ct_sparse *out, const ct_sparse *a, const int64_t *block,
@@ -103,20 +115,21 @@ ct_status ct_pack_blocks(ct_sparse *out, const ct_sparse *a, const int64_t *bloc
 
 /* ---- Unpacking ---- */
 
-CT_INLINE void unpack_row(const block_job *job, int64_t block_row, ct_dtype index, int64_t size) {
+CT_INLINE void unpack_row(const block_job *job, int64_t block_row, ct_array inner, int64_t size,
+                          int64_t width) {
     const ct_sparse *a = job->a;
     ct_array block_cols = a->inner;
-    void *inner = job->out->inner.data, *values = job->out->values.data;
+    void *values = job->out->values.data;
     const void *blocks = a->values.data;
-    int64_t height = a->block[0], width = a->block[1];
+    int64_t height = a->block[0];
     int64_t start = ct_index(a->outer, block_row), end = ct_index(a->outer, block_row + 1);
     int64_t to = start * height * width;
     for (int64_t r = 0; r < height; r++) {
         for (int64_t p = start; p < end; p++) {
             int64_t col = ct_index(block_cols, p) * width, from = (p * height + r) * width;
-            for (int64_t last = to + width; to < last; to++) {
-                ct_set_index_as(index, inner, to, col++);
-                ct_move_item(values, to, blocks, from++, size);
+            for (int64_t c = 0; c < width; c++, to++) {
+                ct_set_index(inner, to, col + c);
+                ct_move_item(values, to, blocks, from + c, size);
                 __asm__(""); /* too short a loop to repay vectorising */
             }
         }
@@ -124,20 +137,25 @@ CT_INLINE void unpack_row(const block_job *job, int64_t block_row, ct_dtype inde
     }
 }
 
+CT_INLINE ct_status unpack_rows_as(ct_dtype index, int64_t size, const block_job *job,
+                                   int64_t task) {
+    ct_array inner = ct_with_width(job->out->inner, index);
+    int64_t width = job->a->block[1], end = first_block_row(job, task + 1);
+    if (!size) size = ct_item_size(job->a->values.dtype);
+    for (int64_t row = first_block_row(job, task); row < end; row++) {
+        if (width == 2)
+            unpack_row(job, row, inner, size, 2);
+        else
+            unpack_row(job, row, inner, size, width);
+    }
+    return CT_OK;
+}
+
 static ct_status unpack_rows(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker, (void)error;
     const block_job *job = context;
-    ct_dtype index = job->out->inner.dtype;
-    int64_t size = ct_item_size(job->a->values.dtype), end = first_block_row(job, task + 1);
-    for (int64_t row = first_block_row(job, task); row < end; row++) {
-        if (index == CT_I32 && size == 4)
-            unpack_row(job, row, CT_I32, 4);
-        else if (index == CT_I32 && size == 8)
-            unpack_row(job, row, CT_I32, 8);
-        else
-            unpack_row(job, row, index, size);
-    }
-    return CT_OK;
+    return CT_SPECIALISE(job->out->inner.dtype == CT_I32, ct_item_size(job->a->values.dtype),
+                         unpack_rows_as, job, task);
 }
 
 ct_status ct_unpack_blocks(ct_sparse *out, const ct_sparse *a, ct_error *error) {
