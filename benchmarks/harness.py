@@ -2,6 +2,7 @@
 
 import math
 import platform
+import random
 import re
 import time
 from pathlib import Path
@@ -23,13 +24,15 @@ def race(calls, *, rounds=5, batch_seconds=0.005, settle=None):
     """Time a dict of callables in turns, and return each one's best seconds per call.
 
     A turn is a batch of calls that lasts about `batch_seconds`. Taking turns exposes every entrant
-    to the same noise, and the best batch is the one that noise touched least. A short call is made
-    once untimed first, so that no entrant inherits the cache from the one before. `settle(name)`
-    runs after each turn, to let an entrant's threads go to sleep before the next one starts.
+    to the same noise, and the best batch is the one that noise touched least. The order changes
+    each round, since whoever follows a long pause starts on slow cores. A short call is made once
+    untimed first, so that no entrant inherits the cache from the one before. `settle(name)` runs
+    after each turn, to let an entrant's threads go to sleep before the next one starts.
     """
     best, repeats = dict.fromkeys(calls, math.inf), dict.fromkeys(calls, 1)
+    shuffler = random.Random(0)
     for _ in range(rounds + 1):
-        for name, call in calls.items():
+        for name, call in shuffler.sample(list(calls.items()), len(calls)):
             if best[name] < batch_seconds:
                 call()
             best[name] = min(best[name], _seconds_per_call(call, repeats[name]))
