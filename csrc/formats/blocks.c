@@ -87,8 +87,9 @@ static ct_status pack_rows(void *context, int64_t task, int worker, ct_error *er
     int64_t size = ct_item_size(job->a->values.dtype), height = job->out->block[0];
     if (height == 2) /* these cursors stay in registers */
         return CT_SPECIALISE(narrow, size, pack_rows_as, job, task, 2, (int64_t[4]){0});
+    if (!job->a->shape[0]) return CT_OK; /* then any height tiles it, however vast */
     CT_SCOPED(ct_array) cursors = {0};
-    if (job->a->shape[0]) CT_TRY(ct_array_new(&cursors, CT_I64, 2 * height, error));
+    CT_TRY(ct_array_new(&cursors, CT_I64, 2 * height, error));
     return CT_SPECIALISE(narrow, size, pack_rows_as, job, task, height, cursors.data);
 }
 
