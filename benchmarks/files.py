@@ -210,7 +210,7 @@ def dask(options):
         calls = {
             k: partial(run, k, "--scheduler", c.scheduler_address) for k, c in clusters.items()
         }
-        best = race(calls, rounds=2)
+        best = race(calls, rounds=6)
     alone = run("alone")
     assert all(filecmp.cmp(alone, options.scratch / f"{k}.csv", shallow=False) for k in clusters)
     row = [os.path.getsize(path) / 1e6, *best.values(), best["one worker"] / best["two workers"]]

@@ -71,7 +71,7 @@ def layer_row(block, batch, rng):
             results.append(result)
     for result in results:
         np.testing.assert_allclose(result, results[2], atol=1e-3)
-    seconds = harness.race(calls, rounds=9)
+    seconds = harness.race(calls, rounds=25)
     seconds["numpy"] = min(seconds["numpy"], seconds["numpy, transposed"])
     ratios = [
         seconds[name] / seconds["ours"] if name in seconds else "-"

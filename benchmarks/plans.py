@@ -60,7 +60,7 @@ def bandwidth(_folder, most_threads):
                     "max": partial(stream, np.max),
                     "dot": partial(stream, lambda part: np.dot(part, part)),
                 }
-                seconds = harness.race(calls, rounds=9)
+                seconds = harness.race(calls, rounds=25)
             ours, read = seconds.pop("plan"), min(seconds.values())
             rows.append([dtype, threads, size / ours / 1e9, size / read / 1e9, read / ours])
     harness.print_table(["dtype", "threads", "plan, GB/s", "read, GB/s", "share"], rows)

@@ -196,7 +196,7 @@ def against_dense(X, paths):
             ours = functools.partial(session.run, None, {"X": ct.sparse(batch(fed, rows))})
             theirs = functools.partial(run_dense, plain, batch(fed, rows))
             expected, seconds = timed(theirs)
-            if seconds < 0.3:  # a slower call is long enough for one timing to tell
+            if seconds < 5:  # a first call can lose a second to fresh pages, but not more
                 best = race({"ctensor": ours, "dense": theirs}, rounds=4 if rows == 1 else 1)
                 seconds = min(seconds, best["dense"])
             our_seconds = race({"ctensor": ours})["ctensor"]
