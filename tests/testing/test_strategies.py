@@ -46,7 +46,7 @@ def traits(A):
 
 
 def test_every_form_turns_up():
-    seen = examples(sparse_tensors(), 500)
+    seen = examples(sparse_tensors(), 1000)
     assert {A.dtype for A in seen} == set(DTYPES)
     assert {A.ndim for A in seen} == {1, 2, 3, 4}
     assert len({A.block_shape for A in seen}) > 6
@@ -96,7 +96,7 @@ def test_shrinking():
 
 
 def test_every_dense_form_turns_up():
-    seen = examples(tensors(), 200)
+    seen = examples(tensors(), 800)
     assert {t.dtype.newbyteorder("=") for t in seen} == set(DTYPES)
     assert {t.ndim for t in seen} == {0, 1, 2, 3, 4}
     assert len({(t.is_row_major, t.is_column_major) for t in seen}) == 4
