@@ -21,10 +21,24 @@ static PyObject *call_on_array(PyObject *self, const char *name, PyObject *args,
 
 DELEGATE(tolist)
 DELEGATE(item)
-DELEGATE(__array__)
 DELEGATE(__dlpack__)
 DELEGATE(__dlpack_device__)
 DELEGATE(__complex__)
+
+/* Not delegated: in numpy 2.1 to 2.3.0, ndarray.__array__(copy=True) crashes on strings. */
+static PyObject *as_array(PyObject *self, PyObject *args, PyObject *kwargs) {
+    PyObject *dtype = Py_None, *copy = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O$O:__array__",
+                                     (char *[]){"dtype", "copy", NULL}, &dtype, &copy))
+        return NULL;
+    CT_REF(PyObject) view = numpy_view(self, NULL);
+    if (!view || (dtype == Py_None && copy == Py_None)) return Py_XNewRef(view);
+    CT_REF(PyObject) numpy = PyImport_ImportModule("numpy");
+    CT_REF(PyObject) array = numpy ? PyObject_GetAttrString(numpy, "array") : NULL;
+    CT_REF(PyObject) given = array ? PyTuple_Pack(2, view, dtype) : NULL;
+    CT_REF(PyObject) options = given ? Py_BuildValue("{sO}", "copy", copy) : NULL;
+    return options ? PyObject_Call(array, given, options) : NULL;
+}
 
 static bool is_among(PyObject *object, PyObject *args, PyObject *kwargs) {
     for (Py_ssize_t i = 0; i < PyTuple_Size(args); i++)
@@ -227,7 +241,7 @@ PyMethodDef ct_py_tensor_methods[] = {
      "to_ort_value($self, /)\n--\n\n"
      "An onnxruntime OrtValue, which shares row-major, native numbers and keeps them alive."},
     {"_repr_html_", repr_html, METH_NOARGS, NULL},
-    {"__array__", CT_METHOD(delegate___array__), CT_KEYWORDS, NULL},
+    {"__array__", CT_METHOD(as_array), CT_KEYWORDS, NULL},
     {"__array_ufunc__", CT_METHOD(ct_py_tensor_ufunc), CT_KEYWORDS, NULL},
     {"__dlpack__", CT_METHOD(delegate___dlpack__), CT_KEYWORDS, NULL},
     {"__dlpack_device__", CT_METHOD(delegate___dlpack_device__), CT_KEYWORDS, NULL},

@@ -56,6 +56,9 @@ def test_array_protocol():
     tensor = ct.Tensor(["a", "b"])
     assert np.shares_memory(np.asarray(tensor), tensor.numpy())
     assert not np.shares_memory(np.array(tensor), tensor.numpy())
+    assert np.asarray(ct.Tensor([1]), "f4").dtype == np.float32
+    with pytest.raises(ValueError, match="copy"):
+        np.array(ct.Tensor([1]), "f4", copy=False)
     assert ct.Tensor(pd.DataFrame({"a": [1.5], "b": [2.5]})).tolist() == [[1.5, 2.5]]
     assert ct.Tensor(pd.Series(["a", "b"])).equals(tensor)
 
