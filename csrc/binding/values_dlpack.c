@@ -17,11 +17,11 @@ static int check_sign(PyObject *producer, const char *what) {
     return -1;
 }
 
-/* DLPack has no strings, but onnxruntime's values may hold them. */
-static bool holds_strings(PyObject *producer) {
+/* onnxruntime's values may hold strings, which DLPack lacks; and before 1.32, it exports bools as
+ * uint8. */
+static bool holds(PyObject *producer, const char *onnx_type) {
     CT_REF(PyObject) type = ask(producer, "data_type");
-    return type && PyUnicode_Check(type) &&
-           PyUnicode_CompareWithASCIIString(type, "tensor(string)") == 0;
+    return type && PyUnicode_Check(type) && PyUnicode_CompareWithASCIIString(type, onnx_type) == 0;
 }
 
 static PyObject *read_capsule(PyObject *producer, const char *what) {
@@ -34,7 +34,7 @@ static PyObject *read_capsule(PyObject *producer, const char *what) {
     CT_REF(PyObject) reason = NULL;
     CT_REF(PyObject) traceback = NULL;
     PyErr_Fetch(&type, &reason, &traceback);
-    if (holds_strings(producer)) return PyObject_CallMethod(producer, "numpy", NULL);
+    if (holds(producer, "tensor(string)")) return PyObject_CallMethod(producer, "numpy", NULL);
     if (PyErr_Occurred()) return NULL;
     return PyErr_Format(PyExc_TypeError, "%s cannot be read through DLPack: %S", what, reason);
 }
@@ -47,7 +47,10 @@ PyArrayObject *ct_py_from_dlpack(PyObject *producer, const char *what) {
     if (!result) return NULL;
     if (!PyArray_CheckExact(result)) return ct_py_wrong_type(what, "an array", result), NULL;
     PyArrayObject *array = (PyArrayObject *)result;
-    PyArray_Descr *descr = (PyArray_Descr *)Py_NewRef((PyObject *)PyArray_DESCR(array));
+    bool is_bool = PyArray_TYPE(array) == NPY_UINT8 && holds(producer, "tensor(bool)");
+    if (PyErr_Occurred()) return NULL;
+    PyArray_Descr *descr = is_bool ? ct_py_descr(CT_BOOL)
+                                   : (PyArray_Descr *)Py_NewRef((PyObject *)PyArray_DESCR(array));
     CT_REF(PyObject) view = PyArray_NewFromDescr(
         &PyArray_Type, descr, PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array),
         PyArray_DATA(array), PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
