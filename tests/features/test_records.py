@@ -1,11 +1,10 @@
-from collections import sysconfig
+import sysconfig
+from collections import Counter, OrderedDict
 from decimal import Decimal
 from fractions import Fraction
 from types import MappingProxyType
 
-import Counter
 import numpy as np
-import OrderedDict
 import pandas as pd
 import pyarrow as pa
 import pytest
