@@ -196,7 +196,7 @@ def against_dense(X, paths):
             ours = functools.partial(session.run, None, {"X": ct.sparse(batch(fed, rows))})
             theirs = functools.partial(run_dense, plain, batch(fed, rows))
             expected, seconds = timed(theirs)
-            if seconds < 5:  # a first call can lose a second to fresh pages, but not more
+            if seconds < 5:  # fresh pages slow a first call; beside a longer one they matter little
                 best = race({"ctensor": ours, "dense": theirs}, rounds=4 if rows == 1 else 1)
                 seconds = min(seconds, best["dense"])
             our_seconds = race({"ctensor": ours})["ctensor"]

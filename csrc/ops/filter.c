@@ -63,7 +63,7 @@ CT_INLINE int64_t filter_lines_by(criterion by, ct_dtype width, int64_t size, fi
             ct_set_index(new_outer, line + 1, at + __builtin_popcountll(kept & ~(~0ULL << ends)));
         for (; kept; kept &= kept - 1) {
             int64_t p = start + __builtin_ctzll(kept), index = ct_index_once(inner, p);
-            stays(by, &job, p, &index);
+            stays(by, &job, p, &index); /* only to relabel; `run` rechecks borrowed indices */
             ct_set_index(new_inner, at, index);
             ct_move_item(new_values, at++, values, p, size);
         }
