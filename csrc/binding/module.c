@@ -2,7 +2,7 @@
 #define CT_IMPORTS_NUMPY
 #include "binding/binding.h"
 
-#include "binding/sparse_type.h"
+#include "binding/sparse/sparse_type.h"
 
 /* Each file that offers something defines one ct_py_<name>_part. */
 // clang-format off

@@ -1,4 +1,4 @@
-#include "kernels/vector.h"
+#include "kernels/prelude.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>

@@ -1,4 +1,4 @@
-#include "kernels/vector.h"
+#include "kernels/prelude.h"
 
 #if defined(__x86_64__)
 #if defined(CT_EMULATE_AVX512) /* the C tests supply the intrinsics, built on AVX2 */

@@ -1,4 +1,4 @@
-#include "kernels/vector.h"
+#include "kernels/prelude.h"
 
 #if defined(__aarch64__)
 #include <arm_neon.h>

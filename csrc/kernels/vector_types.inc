@@ -8,9 +8,9 @@
 #define VAL float
 #define DTYPE CT_F32
 #define TYPED(name) name##_f32
-#include "kernels/vector.inc"
+#include "kernels/choose.inc"
 
 #define VAL double
 #define DTYPE CT_F64
 #define TYPED(name) name##_f64
-#include "kernels/vector.inc"
+#include "kernels/choose.inc"

@@ -7,7 +7,7 @@
 #include "base/interrupt.h"
 #include "formats/validate.h"
 #include "ops/filter.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/scan.h"
 
 typedef enum {

@@ -2,7 +2,7 @@
 
 #include "base/interrupt.h"
 #include "formats/convert.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/scan.h"
 
 typedef enum { BY_FLAG, BY_RANGE, BY_STEP, BY_TABLE, BY_HASH } criterion;

@@ -1,8 +1,9 @@
-/* Keeping some entries of a guarded tensor (see ops/lines.h), in their order and its format. */
+/* Keeping some entries of a guarded tensor (see ops/line_tasks.h), in their order and its format.
+ */
 #pragma once
 
 #include "formats/sparse.h"
-#include "ops/labels.h"
+#include "ops/id_map.h"
 
 /* Which indices of an axis stay, and what they become: their labels in `map`, if there is one,
  * or else their places in the run of `count` from `start` in steps of `step`. */

@@ -3,8 +3,8 @@
 #include "base/interrupt.h"
 #include "base/pool.h"
 #include "formats/validate.h"
-#include "ops/labels.h"
-#include "ops/lines.h"
+#include "ops/id_map.h"
+#include "ops/line_tasks.h"
 #include "ops/reshape.h"
 
 int64_t ct_axes_size(const ct_sparse *a, uint64_t axes) {

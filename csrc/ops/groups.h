@@ -23,7 +23,7 @@ static inline uint64_t ct_all_axes(const ct_sparse *a) {
 /* The product of the sides whose bits are set in `axes`, or INT64_MAX where that overflows. */
 int64_t ct_axes_size(const ct_sparse *a, uint64_t axes);
 
-/* Groups for reducing the axes whose bits are set in `axes`. `a` is guarded (see ops/lines.h),
+/* Groups for reducing the axes whose bits are set in `axes`. `a` is guarded (see ops/line_tasks.h),
  * and must outlive them. */
 ct_status ct_groups_new(ct_groups *out, const ct_sparse *a, uint64_t axes, ct_error *error);
 void ct_groups_release(ct_groups *groups);

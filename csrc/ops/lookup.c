@@ -3,7 +3,7 @@
 #include "base/pool.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/take.h"
 
 /* Point i is points[axis][i] or, with no list, origin[axis] + i. */

@@ -5,7 +5,7 @@
 
 #include "formats/convert.h"
 #include "ops/groups.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/reshape.h"
 
 /* Floats, `parts` to an entry, each to be divided by its group's norm. */

@@ -8,8 +8,8 @@
 #include "formats/convert.h"
 #include "formats/validate.h"
 #include "ops/filter.h"
-#include "ops/labels.h"
-#include "ops/lines.h"
+#include "ops/id_map.h"
+#include "ops/line_tasks.h"
 
 typedef struct ordering ordering;
 

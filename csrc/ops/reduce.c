@@ -4,7 +4,7 @@
 
 #include "formats/convert.h"
 #include "ops/filter.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/order.h"
 #include "ops/reshape.h"
 #include "ops/scan.h"

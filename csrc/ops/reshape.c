@@ -2,7 +2,7 @@
 
 #include "base/pool.h"
 #include "formats/convert.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/take.h"
 
 ct_status ct_check_size(int ndim, const int64_t *shape, const char *purpose, ct_error *error) {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/interrupt.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 #include "ops/reshape.h"
 
 /* The arrays of a guarded part, in the result's format and dtype, and where it starts. */

@@ -6,7 +6,7 @@
 #include "formats/convert.h"
 #include "formats/validate.h"
 #include "ops/filter.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 
 #define OUT_OF_BOUNDS " is out of bounds for axis %d with size %" PRId64
 

@@ -4,7 +4,7 @@
 #include "base/pool.h"
 #include "formats/validate.h"
 #include "ops/groups.h"
-#include "ops/lines.h"
+#include "ops/line_tasks.h"
 
 enum { LANES = 8, MAX_PARTS = 8, SMALLEST_PART = 1 << 15 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "formats/sparse.h"
-#include "text/lines.h"
+#include "text/blocks.h"
 #include "text/mtx_header.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "formats/sparse.h"
-#include "text/lines.h"
+#include "text/blocks.h"
 
 /* The events of `lines.seen`, whose `largest` is the largest id. */
 enum { CT_ID_ZERO, CT_WITH_QID, CT_WITHOUT_QID, CT_NOT_ONE_LABEL, CT_IDS_OUT_OF_ORDER };

@@ -7,7 +7,7 @@
 #include "base/pool.h"
 #include "check.h"
 #include "kernels/isa.h"
-#include "ops/plan.h"
+#include "ops/product/plan.h"
 #include "reference.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* A product worked out the plain way, in double precision, to judge the kernels by. */
 #pragma once
 
-#include "ops/product.h"
+#include "ops/product/product.h"
 #include "samples.h"
 
 typedef struct {

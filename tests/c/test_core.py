@@ -15,7 +15,7 @@ import pytest
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "csrc"
-PATTERNS = ["base/*.c", "formats/*.c", "kernels/*.c", "ops/product*.c", "ops/plan*.c"]
+PATTERNS = ["base/*.c", "formats/*.c", "kernels/*.c", "ops/product/p*.c"]
 LIBRARY = [path for pattern in PATTERNS for path in sorted(CORE.glob(pattern))]
 LIBRARY += [HERE / "check.c", HERE / "samples.c", HERE / "reference.c"]
 FACTOR = int(os.environ.get("CTENSOR_CASE_FACTOR", 1))

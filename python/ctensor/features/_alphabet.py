@@ -1,4 +1,4 @@
-"""The table of characters in csrc/text/features/alphabet.h, made by questioning this Python.
+"""The table of characters in csrc/features/alphabet.h, made by questioning this Python.
 
 scikit-learn uses `re`, `str.lower` and `unicodedata`, whose answers change with each version of
 Unicode. A table that comes from the same three cannot disagree with them.

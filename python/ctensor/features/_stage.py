@@ -6,7 +6,7 @@ good. Every recipe has these:
 kind    which stage it is
 width   how many columns it gives
 single  whether scikit-learn holds the stage's values as float32
-steps   what is then done to each row: a name from csrc/text/features/steps.c, with the `number` or
+steps   what is then done to each row: a name from csrc/features/steps.c, with the `number` or
         the `factors` that it needs
 """
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "formats/validate.h"
-#include "text/lines.h"
+#include "text/blocks.h"
 
 #define REQUIRE(condition)                                                                         \
     ((condition)                                                                                   \

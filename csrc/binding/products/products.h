@@ -1,0 +1,31 @@
+/* What SparseTensor and Plan share as the sparse side of a product. */
+#pragma once
+
+#include "binding/binding.h"
+
+#include "ops/product/plan.h"
+
+/* The plan inside a Plan; NULL, with no exception, for any other object. */
+const ct_plan *ct_py_plan_of(PyObject *object);
+
+/* The Plan of the transpose, which is packed on first use and then kept. */
+PyObject *ct_py_plan_transposed(PyObject *plan);
+
+/* The SparseTensor that a Plan stands for. */
+PyObject *ct_py_plan_to_sparse(PyObject *plan);
+
+/* matvec and its relatives, by which scipy's solvers know a linear operator. */
+PyObject *ct_py_matvec(PyObject *self, PyObject *x);
+PyObject *ct_py_rmatvec(PyObject *self, PyObject *x);
+
+#define CT_PY_OPERATOR_METHOD(name, function, what)                                                \
+    {                                                                                              \
+        name, function, METH_O,                                                                    \
+            name "($self, x, /)\n--\n\nReturn " what ". scipy's solvers call this."                \
+    }
+
+#define CT_PY_OPERATOR_METHODS                                                                     \
+    CT_PY_OPERATOR_METHOD("matvec", ct_py_matvec, "self @ x"),                                     \
+        CT_PY_OPERATOR_METHOD("matmat", ct_py_matvec, "self @ x"),                                 \
+        CT_PY_OPERATOR_METHOD("rmatvec", ct_py_rmatvec, "the conjugate transpose times x"),        \
+        CT_PY_OPERATOR_METHOD("rmatmat", ct_py_rmatvec, "the conjugate transpose times x")

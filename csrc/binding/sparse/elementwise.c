@@ -1,0 +1,317 @@
+/* Element-wise work. The core lines the operands' values up as plain arrays and numpy does the
+ * arithmetic, so every ufunc, dtype and promotion rule is numpy's own. */
+#include "binding/sparse/operations.h"
+
+#include <math.h>
+
+#include "formats/convert.h"
+#include "ops/align.h"
+#include "ops/filter.h"
+#include "ops/line_tasks.h"
+#include "ops/lookup.h"
+#include "ops/reshape.h"
+#include "ops/scan.h"
+
+ct_py_operand_kind ct_py_kind_of(PyObject *object) {
+    if (ct_py_is_sparse(object)) return CT_IS_SPARSE;
+    if (PyFloat_Check(object) || PyLong_Check(object) || PyComplex_Check(object) ||
+        PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool))
+        return CT_IS_SCALAR;
+    if (PyArray_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
+        ct_py_tensor_array(object))
+        return CT_IS_DENSE;
+    if (ct_py_is_any_sparse(object)) return CT_IS_SPARSE;
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    /* An array type with functions of its own, such as Dask's, decides for itself. */
+    bool is_plain_array = PyObject_HasAttrString(type, "__array__") &&
+                          !PyObject_HasAttrString(type, "__array_function__") &&
+                          !PyArray_IsScalar(object, Generic);
+    return is_plain_array ? CT_IS_DENSE : CT_IS_FOREIGN;
+}
+
+typedef struct {
+    ct_py_operand_kind kind;
+    PyObject *object; /* owned; NULL for the second operand of a unary operation */
+    ct_dense dense;
+    int ndim;
+    const int64_t *shape;
+} operand;
+
+typedef struct {
+    operand left, right;
+    operand *sparse, *other; /* the first sparse one, and the rest */
+    ct_py_shape shape;
+    bool all_sparse; /* as they were given */
+} operands;
+
+static void operands_release(operands *both) {
+    Py_XDECREF(both->left.object);
+    Py_XDECREF(both->right.object);
+}
+
+/* `self` is a SparseTensor among the operands. */
+static int read_operand(operand *x, PyObject *object, PyObject *self) {
+    if (x->kind == CT_IS_SCALAR) {
+        x->object = Py_XNewRef(object);
+    } else if (x->kind == CT_IS_SPARSE) {
+        if (!(x->object = ct_py_as_sparse(ct_py_state_of(self), object))) return -1;
+        x->ndim = ct_py_sparse_of(x->object)->ndim;
+        x->shape = ct_py_sparse_of(x->object)->shape;
+    } else {
+        ct_dtype partner = ct_py_sparse_of(self)->values.dtype;
+        CT_REF(PyObject) given = ct_py_list_beside(object, partner, "an operand");
+        x->object = given ? (PyObject *)ct_py_read_dense(given, "an operand", &x->dense) : NULL;
+        if (!x->object) return -1;
+        x->ndim = x->dense.ndim;
+        x->shape = x->dense.shape;
+        if (!x->ndim) x->kind = CT_IS_SCALAR;
+    }
+    return 0;
+}
+
+static int broadcast_shapes(operands *both) {
+    const operand *x = &both->left, *y = &both->right;
+    int ndim = both->shape.ndim = x->ndim > y->ndim ? x->ndim : y->ndim;
+    for (int back = 1; back <= ndim; back++) {
+        int64_t m = back <= x->ndim ? x->shape[x->ndim - back] : 1;
+        int64_t n = back <= y->ndim ? y->shape[y->ndim - back] : 1;
+        both->shape.sides[ndim - back] = m == 1 ? n : m;
+        if (m == n || m == 1 || n == 1) continue;
+        bool is_column = x->ndim + y->ndim == 3 && x->shape[0] == y->shape[0];
+        PyErr_Format(PyExc_ValueError, "shapes %s and %s do not broadcast together%s",
+                     ct_format_shape(x->ndim, x->shape).text,
+                     ct_format_shape(y->ndim, y->shape).text,
+                     is_column ? "; for one number a row, use vector[:, None]" : "");
+        return -1;
+    }
+    return 0;
+}
+
+/* Makes a sparse row or column in a product dense, if that is smaller than repeating its entries.
+ */
+static int unpack_factor(operand *x, const operand *partner, const ct_py_shape *shape) {
+    const ct_sparse *a = ct_py_sparse_of(x->object);
+    int64_t size = ct_shape_size(a->ndim, a->shape);
+    int64_t copies = size ? ct_shape_size(shape->ndim, shape->sides) / size : 0;
+    if (copies < 2 || size > ct_mul_sat(copies, a->values.length) || !ct_all_finite(&a->values) ||
+        !ct_has_shape(ct_py_sparse_of(partner->object), shape->ndim, shape->sides))
+        return 0;
+    CT_REF(PyObject) sparse = x->object;
+    CT_REF(PyObject) dense = PyObject_CallMethod(sparse, "toarray", NULL);
+    *x = (operand){.kind = CT_IS_DENSE};
+    return dense ? read_operand(x, dense, sparse) : -1;
+}
+
+/* ---- Refusing what would turn dense ---- */
+
+static ct_dtype dtype_of(const operand *x) {
+    return ct_py_sparse_of(x->object)->values.dtype;
+}
+
+/* Whether a scalar is real, and safely away from zero and infinity in whatever it is cast to. */
+static bool is_moderate(PyObject *scalar, ct_dtype partner, bool positive) {
+    if (!PyFloat_Check(scalar) && !PyLong_Check(scalar) && !PyArray_IsScalar(scalar, Float))
+        return false;
+    double value = PyFloat_AsDouble(scalar), limit = partner == CT_F16 ? 1e4 : 1e37;
+    if (PyErr_Occurred()) return PyErr_Clear(), false;
+    if (!positive) value = fabs(value);
+    return value < limit && value > 1 / limit;
+}
+
+/* Scaling by an array touches stored entries alone, as products do, so it never reads the rest. */
+static bool scales_entries(const ct_py_operation *operation, const operands *both) {
+    return both->other->kind == CT_IS_DENSE &&
+           (operation->at_zero == CT_AT_ZERO_PRODUCT ||
+            (operation->at_zero == CT_AT_ZERO_QUOTIENT && both->sparse == &both->left));
+}
+
+static bool surely_keeps_zeros(const ct_py_operation *operation, const operands *both) {
+    const operand *other = both->other;
+    ct_py_at_zero at_zero = operation->at_zero;
+    if (!other->object || other->kind == CT_IS_SPARSE)
+        return at_zero == CT_AT_ZERO_ZERO || at_zero == CT_AT_ZERO_PRODUCT;
+    if (other->kind == CT_IS_DENSE) return scales_entries(operation, both);
+    if (at_zero == CT_AT_ZERO_ZERO)
+        return PyLong_CheckExact(other->object) && PyObject_Not(other->object);
+    if (at_zero < CT_AT_ZERO_PRODUCT || (at_zero != CT_AT_ZERO_PRODUCT && other == &both->left))
+        return false;
+    return is_moderate(other->object, dtype_of(both->sparse), at_zero == CT_AT_ZERO_POSITIVE);
+}
+
+static PyObject *zero_for(const operand *x) {
+    if (x->kind != CT_IS_SPARSE) return Py_XNewRef(x->object);
+    return (PyObject *)ct_py_new_ndarray(dtype_of(x), 1, (int64_t[]){1}, true);
+}
+
+/* The operation's value at zeros, without numpy's warnings about dividing by them. */
+static PyObject *call_quietly(const ct_py_operation *operation, PyObject *left, PyObject *right) {
+    CT_REF(PyObject) numpy = PyImport_ImportModule("numpy");
+    CT_REF(PyObject) errstate = numpy ? PyObject_GetAttrString(numpy, "errstate") : NULL;
+    CT_REF(PyObject) ignore = errstate ? Py_BuildValue("{ss}", "all", "ignore") : NULL;
+    CT_REF(PyObject) nothing = ignore ? PyTuple_New(0) : NULL;
+    CT_REF(PyObject) context = nothing ? PyObject_Call(errstate, nothing, ignore) : NULL;
+    CT_REF(PyObject) entered = context ? PyObject_CallMethod(context, "__enter__", NULL) : NULL;
+    if (!entered) return NULL;
+    PyObject *result = operation->call(operation, left, right), *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(PyObject_CallMethod(context, "__exit__", "OOO", Py_None, Py_None, Py_None));
+    PyErr_Restore(type, value, traceback);
+    return result;
+}
+
+/* 1 if the result of an operation, or any of a tuple of them, holds anything but zeros. */
+static int has_nonzero(PyObject *result) {
+    if (PyTuple_Check(result)) {
+        int found = 0;
+        for (Py_ssize_t i = 0; !found && i < PyTuple_Size(result); i++)
+            found = has_nonzero(PyTuple_GetItem(result, i));
+        return found;
+    }
+    CT_REF(PyObject) array = PyArray_FROM_O(result);
+    npy_intp count = array ? PyArray_CountNonzero((PyArrayObject *)array) : -1;
+    return count < 0 ? -1 : count > 0;
+}
+
+static int check_keeps_zeros(const ct_py_operation *operation, const operands *both) {
+    if (surely_keeps_zeros(operation, both)) return 0;
+    CT_REF(PyObject) left = zero_for(&both->left);
+    CT_REF(PyObject) right = left ? zero_for(&both->right) : NULL;
+    if (PyErr_Occurred()) return -1;
+    bool quiet = operation->at_zero == CT_AT_ZERO_QUIET || operation->at_zero == CT_AT_ZERO_ZERO;
+    CT_REF(PyObject) result = (quiet ? operation->call : call_quietly)(operation, left, right);
+    int found = result ? has_nonzero(result) : -1;
+    if (found <= 0) return found;
+    PyErr_Format(PyExc_TypeError,
+                 "'%s' with these operands is not zero where the sparse tensor is, so its result "
+                 "would be dense; call toarray() first if you want that",
+                 operation->name);
+    return -1;
+}
+
+/* ---- Lining values up ---- */
+
+/* Points `*a` at a tensor of the full shape, which is `spare` if it has to be made. */
+static ct_status fill_shape(const ct_sparse **a, ct_sparse *spare, const ct_py_shape *shape,
+                            ct_error *error) {
+    if (ct_has_shape(*a, shape->ndim, shape->sides)) return CT_OK;
+    CT_TRY(ct_sparse_broadcast(spare, *a, shape->ndim, shape->sides, error));
+    *a = spare;
+    return CT_OK;
+}
+
+/* `out` gets the structure of the result, with the first sparse operand's values, and `others` the
+ * other operand's at the same places, unless it is a scalar. */
+static ct_status line_up(ct_sparse *out, ct_array *others, const ct_py_operation *operation,
+                         const operands *both, ct_error *error) {
+    const ct_sparse *a = ct_py_sparse_of(both->sparse->object);
+    if (both->other->kind == CT_IS_SCALAR) return ct_sparse_canonical(out, a, a->format, error);
+    CT_SCOPED(ct_sparse) wider = {0}, second = {0};
+    CT_TRY(fill_shape(&a, &wider, &both->shape, error));
+    if (both->other->kind == CT_IS_SPARSE) {
+        const ct_sparse *b = ct_py_sparse_of(both->other->object);
+        CT_TRY(fill_shape(&b, &second, &both->shape, error));
+        return ct_sparse_align(out, others, a, b, operation->at_zero == CT_AT_ZERO_PRODUCT, error);
+    }
+    CT_TRY(ct_sparse_canonical(&second, a, ct_working_format(a), error));
+    CT_TRY(ct_sparse_drop_zeros(out, &second, error)); /* which must act as absent ones do */
+    return ct_sample_dense(others, &both->other->dense, out, error);
+}
+
+static int64_t work_of(const operands *both) {
+    int64_t work = 0;
+    for (int side = 0; side < 2; side++) {
+        const operand *x = side ? &both->right : &both->left;
+        if (x->kind != CT_IS_SPARSE) continue;
+        const ct_sparse *a = ct_py_sparse_of(x->object);
+        bool repeats = !ct_has_shape(a, both->shape.ndim, both->shape.sides);
+        work = repeats ? INT64_MAX : ct_add_sat(work, ct_sparse_work(a));
+    }
+    return work;
+}
+
+/* ---- Results ---- */
+
+static PyObject *finish(PyObject *like, ct_sparse *result, bool drops_zeros) {
+    if (!drops_zeros || result->format == CT_BSR) return ct_py_sparse_result(like, result);
+    CT_SCOPED(ct_sparse) nonzero = {0};
+    ct_error error;
+    if (CT_RUN(ct_sparse_work(result), ct_sparse_drop_zeros(&nonzero, result, &error), &error) < 0)
+        return NULL;
+    return ct_py_sparse_result(like, &nonzero);
+}
+
+/* `structure` with the values that numpy computed; a tuple of them for a ufunc with several. */
+static PyObject *wrap_values(const operands *both, const ct_sparse *structure, PyObject *computed) {
+    if (PyTuple_Check(computed)) {
+        CT_REF(PyObject) results = PyTuple_New(PyTuple_Size(computed));
+        for (Py_ssize_t i = 0; results && i < PyTuple_Size(computed); i++) {
+            PyObject *one = wrap_values(both, structure, PyTuple_GetItem(computed, i));
+            if (!one || PyTuple_SetItem(results, i, one) < 0) return NULL;
+        }
+        return Py_XNewRef(results);
+    }
+    CT_REF(PyObject) array = PyArray_FROM_OF(computed, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED);
+    CT_SCOPED(ct_array) values = {0};
+    if (!array || ct_py_borrow(&values, (PyArrayObject *)array) < 0) return NULL;
+    if (values.length != structure->values.length)
+        return PyErr_Format(PyExc_TypeError, "a ufunc must give one value for each element");
+    bool drops_zeros = both->all_sparse || values.dtype == CT_BOOL;
+    CT_SCOPED(ct_sparse) result = {0};
+    ct_sparse_with_values(&result, structure, &values);
+    return finish(both->sparse->object, &result, drops_zeros);
+}
+
+static bool is_scratch(const ct_array *array) {
+    return array->buffer && !array->buffer->lender && array->buffer->references == 1;
+}
+
+/* Applies the operation to `values`, the first sparse operand's, and `others`. Where it can, it
+ * writes over one that was made for this call, which saves the page faults of a new array. */
+static PyObject *apply(const ct_py_operation *operation, const operands *both,
+                       const ct_array *values, const ct_array *others) {
+    bool on_left = both->sparse == &both->left, scalar = both->other->kind == CT_IS_SCALAR;
+    bool may_overwrite = operation->in_place && !scalar && others->dtype == values->dtype;
+    bool over_mine = may_overwrite && on_left && is_scratch(values);
+    bool over_theirs = may_overwrite && !over_mine && is_scratch(others) &&
+                       operation->at_zero == CT_AT_ZERO_PRODUCT;
+    CT_REF(PyObject) mine = ct_py_view(values, 1, NULL, NULL, over_mine);
+    if (!mine) return NULL;
+    CT_REF(PyObject) theirs =
+        scalar ? Py_XNewRef(both->other->object) : ct_py_view(others, 1, NULL, NULL, over_theirs);
+    if (!scalar && !theirs) return NULL;
+    if (over_mine) return operation->in_place(mine, theirs);
+    if (over_theirs) return operation->in_place(theirs, mine);
+    return on_left ? operation->call(operation, mine, theirs)
+                   : operation->call(operation, theirs, mine);
+}
+
+static PyObject *compute(const ct_py_operation *operation, const operands *both) {
+    CT_SCOPED(ct_sparse) structure = {0};
+    CT_SCOPED(ct_array) others = {0};
+    ct_error error;
+    if (CT_RUN(work_of(both), line_up(&structure, &others, operation, both, &error), &error) < 0)
+        return NULL;
+    CT_REF(PyObject) computed = apply(operation, both, &structure.values, &others);
+    return computed ? wrap_values(both, &structure, computed) : NULL;
+}
+
+PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, PyObject *right) {
+    CT_SCOPED(operands) both = {.left.kind = ct_py_kind_of(left),
+                                .right.kind = right ? ct_py_kind_of(right) : CT_IS_SCALAR};
+    PyObject *self = ct_py_is_sparse(left) ? left : right && ct_py_is_sparse(right) ? right : NULL;
+    if (!self || both.left.kind == CT_IS_FOREIGN || both.right.kind == CT_IS_FOREIGN)
+        Py_RETURN_NOTIMPLEMENTED;
+    if (read_operand(&both.left, left, self) < 0 || read_operand(&both.right, right, self) < 0 ||
+        broadcast_shapes(&both) < 0)
+        return NULL;
+    both.all_sparse = both.left.kind == both.right.kind;
+    if (both.all_sparse && operation->at_zero == CT_AT_ZERO_PRODUCT &&
+        (unpack_factor(&both.right, &both.left, &both.shape) < 0 ||
+         (both.right.kind == CT_IS_SPARSE &&
+          unpack_factor(&both.left, &both.right, &both.shape) < 0)))
+        return NULL;
+    both.sparse = both.left.kind == CT_IS_SPARSE ? &both.left : &both.right;
+    both.other = both.left.kind == CT_IS_SPARSE ? &both.right : &both.left;
+    if (check_keeps_zeros(operation, &both) < 0) return NULL;
+    return compute(operation, &both);
+}

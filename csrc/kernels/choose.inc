@@ -1,0 +1,100 @@
+/* The vector kernels for one type, and the choice among them. The choice rests on the whole matrix,
+ * never on the range at hand. Needs VAL, DTYPE and TYPED, which it undefines.
+ *
+ * An instruction set that names a NARROWER_ISA leaves to it what cannot fill its vectors, and the
+ * kernels that wait on scalar loads of x. */
+#include "kernels/vec_common.inc"
+#include "kernels/widen.inc"
+
+#include "kernels/blocks.inc"
+#include "kernels/combine.inc"
+#include "kernels/spmm.inc"
+#include "kernels/spmm_rows.inc"
+#include "kernels/spmm_scatter.inc"
+#include "kernels/spmm_sliced.inc"
+
+#define COMPLEX_DTYPE (DTYPE == CT_F32 ? CT_C64 : CT_C128)
+
+#ifdef NARROWER_ISA
+#define IS_NARROW(width) ((width) <= LANES / 2)
+#define NARROW(kernel) NARROWER_ISA.kernels[DTYPE]->kernel
+#define NARROW_COMPLEX NARROWER_ISA.kernels[COMPLEX_DTYPE]->gather
+#else
+#include "kernels/strips.inc"
+
+#include "kernels/columns.inc"
+#include "kernels/coordinates.inc"
+#include "kernels/even_rows.inc"
+#include "kernels/long_rows.inc"
+#include "kernels/short_rows.inc"
+#include "kernels/sliced.inc"
+
+#define IS_NARROW(width) ((width) == 1)
+#define NARROW(kernel) TYPED(kernel##_vector)
+#define NARROW_COMPLEX TYPED(complex_rows)
+
+static bool TYPED(gather_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                                 int64_t end_line) {
+    bool waits_for_memory = a->streams && sizeof(VAL) == 8; /* strips would pause the reading */
+    bool is_even = a->lines_repeat && a->outer.dtype == a->inner.dtype &&
+                   (a->mean_line >= 6 || a->inner.length < STRIP_ENTRIES || waits_for_memory);
+    ct_kernel kernel = a->mean_line >= CT_LONG_ROW ? TYPED(long_rows)
+                       : is_even                   ? TYPED(even_rows)
+                                                   : TYPED(short_rows);
+    return kernel(a, dense, first_line, end_line);
+}
+
+static bool TYPED(scatter_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                                  int64_t end_line) {
+    bool is_even = a->lines_repeat && (a->mean_line < 3 || a->mean_line >= 12);
+    ct_kernel kernel = a->step   ? TYPED(coordinates)
+                       : is_even ? TYPED(whole_columns)
+                                 : TYPED(strips_of_columns);
+    return kernel(a, dense, first_line, end_line);
+}
+#endif
+
+static bool TYPED(gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                          int64_t end_line) {
+    bool is_block_spmv = dense->width == 1 && a->block[0] * a->block[1] > 1;
+    ct_kernel kernel = is_block_spmv             ? TYPED(blocks)
+                       : IS_NARROW(dense->width) ? NARROW(gather)
+                                                 : TYPED(spmm);
+    return kernel(a, dense, first_line, end_line);
+}
+
+static bool TYPED(complex_gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                                  int64_t end_line) {
+    ct_kernel kernel = a->block[0] * a->block[1] > 1
+                           ? ct_isa_portable.kernels[COMPLEX_DTYPE]->gather
+                       : IS_NARROW(2 * dense->width - 1) ? NARROW_COMPLEX
+                                                         : TYPED(complex_spmm);
+    return kernel(a, dense, first_line, end_line);
+}
+
+static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                           int64_t end_line) {
+    ct_kernel kernel = IS_NARROW(dense->width) ? NARROW(scatter) : TYPED(scatter_spmm);
+    return kernel(a, dense, first_line, end_line);
+}
+
+static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
+    (IS_NARROW(dense->width) ? NARROW(sliced) : TYPED(sliced_spmm))(a, band, dense);
+}
+
+static const ct_kernels TYPED(kernels) = {
+    .gather = TYPED(gather),
+    .scatter = TYPED(scatter),
+    .sliced = TYPED(sliced),
+    .widen = TYPED(widen),
+    .combine = TYPED(combine),
+};
+static const ct_kernels TYPED(complex_kernels) = {.gather = TYPED(complex_gather)};
+
+#undef COMPLEX_DTYPE
+#undef IS_NARROW
+#undef NARROW
+#undef NARROW_COMPLEX
+#undef VAL
+#undef DTYPE
+#undef TYPED

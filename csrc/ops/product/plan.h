@@ -1,0 +1,29 @@
+/* A snapshot of a matrix in whichever layout multiplies fastest. It shares nothing writable. */
+#pragma once
+
+#include "ops/product/product.h"
+
+typedef struct {
+    int64_t shape[2], nnz;
+    ct_dtype dtype;
+    ct_sliced sliced;   /* the layout if it has bands, */
+    ct_sparse fallback; /* and otherwise a canonical copy */
+} ct_plan;
+
+ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error);
+void ct_plan_release(ct_plan *plan);
+
+ct_status ct_plan_multiply(const ct_plan *plan, const ct_product *product, ct_error *error);
+
+/* The matrix again, with arrays of its own. */
+ct_status ct_plan_to_sparse(ct_sparse *out, const ct_plan *plan, ct_error *error);
+ct_status ct_plan_transpose(ct_plan *out, const ct_plan *plan, ct_error *error);
+
+int64_t ct_plan_bytes(const ct_plan *plan);
+
+typedef struct {
+    char text[256];
+} ct_layout_text;
+
+/* The layout in words, for people. */
+ct_layout_text ct_plan_layout(const ct_plan *plan);
