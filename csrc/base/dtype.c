@@ -92,10 +92,6 @@ ct_dtype ct_dtype_of(ct_kind kind, int size) {
     return (ct_dtype)dtype;
 }
 
-static bool is_inexact(ct_dtype dtype) {
-    return dtype >= CT_F16;
-}
-
 static int larger(int a, int b) {
     return a > b ? a : b;
 }
@@ -104,13 +100,13 @@ static int larger(int a, int b) {
 static int float_size(ct_dtype dtype) {
     int size = ct_item_size(dtype);
     if (ct_dtypes[dtype].kind == CT_KIND_COMPLEX) return size / 2;
-    return is_inexact(dtype) || size == 8 ? size : 2 * size;
+    return !ct_is_exact(dtype) || size == 8 ? size : 2 * size;
 }
 
 ct_dtype ct_promote(ct_dtype a, ct_dtype b) {
     if (a > b) return ct_promote(b, a);
     if (a == CT_BOOL || ct_dtypes[a].kind == ct_dtypes[b].kind) return b;
-    if (is_inexact(b)) {
+    if (!ct_is_exact(b)) {
         int parts = ct_dtypes[b].kind == CT_KIND_COMPLEX ? 2 : 1;
         return ct_dtype_of(ct_dtypes[b].kind, parts * larger(float_size(a), float_size(b)));
     }
@@ -125,6 +121,6 @@ ct_dtype ct_product_dtype(ct_dtype a, ct_dtype b) {
 }
 
 ct_dtype ct_accumulator_dtype(ct_dtype result) {
-    if (is_inexact(result)) return result == CT_F16 ? CT_F32 : result;
+    if (!ct_is_exact(result)) return result == CT_F16 ? CT_F32 : result;
     return ct_item_size(result) == 4 ? CT_U32 : CT_U64;
 }

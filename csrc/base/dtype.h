@@ -53,8 +53,27 @@ static inline int ct_item_size(ct_dtype dtype) {
     return ct_dtypes[dtype].size;
 }
 
+/* ---- Kinds. Only dtype.h and dtype.c may rely on the order of ct_dtype. ---- */
+
+static inline bool ct_is_signed(ct_dtype dtype) {
+    return dtype >= CT_I8 && dtype <= CT_I64;
+}
+
+static inline bool ct_is_unsigned(ct_dtype dtype) {
+    return dtype >= CT_U8 && dtype <= CT_U64;
+}
+
 static inline bool ct_is_integer(ct_dtype dtype) {
-    return dtype >= CT_I8 && dtype <= CT_U64;
+    return ct_is_signed(dtype) || ct_is_unsigned(dtype);
+}
+
+/* A bool or an integer, as opposed to a float or a complex number. */
+static inline bool ct_is_exact(ct_dtype dtype) {
+    return dtype == CT_BOOL || ct_is_integer(dtype);
+}
+
+static inline bool ct_is_complex(ct_dtype dtype) {
+    return dtype == CT_C64 || dtype == CT_C128;
 }
 
 /* Whether a cast between the two leaves every bit as it is. */

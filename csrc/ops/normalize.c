@@ -46,7 +46,7 @@ static void scale_runs(const void *context, int64_t first, int64_t last, int wor
 static ct_status scale(ct_array *out, const ct_groups *groups, const ct_array *values,
                        const double *norms, ct_error *error) {
     CT_TRY(ct_array_new(out, values->dtype, values->length, error));
-    scaling job = {groups, values, out, norms, values->dtype >= CT_C64 ? 2 : 1};
+    scaling job = {groups, values, out, norms, ct_is_complex(values->dtype) ? 2 : 1};
     if (groups->layout == CT_IN_RUNS)
         return ct_for_lines(&groups->outer, ct_threads_for_lines(&groups->outer), scale_runs, &job,
                             error);
@@ -58,7 +58,8 @@ static ct_status scale(ct_array *out, const ct_groups *groups, const ct_array *v
 
 static ct_status total(ct_array *out, const ct_groups *groups, const ct_array *values, ct_term term,
                        ct_error *error) {
-    if (values->dtype < CT_C64) return ct_group_totals(out, groups, values, term, NULL, error);
+    if (!ct_is_complex(values->dtype))
+        return ct_group_totals(out, groups, values, term, NULL, error);
     CT_SCOPED(ct_array) pairs = {0}, magnitudes = {0};
     CT_TRY(ct_values_as(&pairs, values, CT_C128, error));
     CT_TRY(ct_array_new(&magnitudes, CT_F64, values->length, error));
@@ -108,7 +109,7 @@ ct_status ct_sparse_normalize(ct_sparse *out, const ct_sparse *a, ct_norm norm, 
     uint64_t axes = (uint64_t)1 << axis;
     if (ct_axes_size(a, ~axes) == INT64_MAX)
         CT_TRY(ct_check_size(a->ndim, a->shape, "normalize", error));
-    ct_dtype result = a->values.dtype < CT_F16 ? CT_F64 : a->values.dtype;
+    ct_dtype result = ct_is_exact(a->values.dtype) ? CT_F64 : a->values.dtype;
     CT_SCOPED(ct_sparse) canonical = {0};
     CT_SCOPED(ct_groups) groups = {0};
     CT_SCOPED(ct_array) values = {0}, totals = {0}, scaled = {0}, rounded = {0};

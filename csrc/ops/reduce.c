@@ -12,17 +12,13 @@
 const char *const ct_reduction_names[CT_REDUCTION_COUNT] = {
     "sum", "mean", "var", "std", "max", "min", "argmax", "argmin", "count_nonzero", "any", "all"};
 
-static bool is_exact(ct_dtype dtype) {
-    return dtype < CT_F16;
-}
-
 ct_dtype ct_reduction_dtype(ct_reduction_kind kind, ct_dtype dtype) {
     if (kind >= CT_ANY) return CT_BOOL;
     if (kind >= CT_ARGMAX) return CT_I64;
     if (kind >= CT_MAX) return dtype;
-    if (is_exact(dtype) && kind != CT_SUM) return CT_F64;
-    if (is_exact(dtype)) return ct_dtypes[dtype].kind == CT_KIND_UNSIGNED ? CT_U64 : CT_I64;
-    if (kind <= CT_MEAN || dtype < CT_C64) return dtype;
+    if (ct_is_exact(dtype) && kind != CT_SUM) return CT_F64;
+    if (ct_is_exact(dtype)) return ct_dtypes[dtype].kind == CT_KIND_UNSIGNED ? CT_U64 : CT_I64;
+    if (kind <= CT_MEAN || !ct_is_complex(dtype)) return dtype;
     return dtype == CT_C64 ? CT_F32 : CT_F64;
 }
 
@@ -31,7 +27,7 @@ ct_dtype ct_reduction_dtype(ct_reduction_kind kind, ct_dtype dtype) {
 static ct_status sum_integers(ct_array *out, const ct_groups *groups, const ct_array *values,
                               ct_dtype result, ct_error *error) {
     CT_SCOPED(ct_array) whole = {0}, terms = {0};
-    bool converts = result == CT_BOOL || !is_exact(values->dtype);
+    bool converts = result == CT_BOOL || !ct_is_exact(values->dtype);
     CT_TRY(ct_values_as(&whole, values, converts ? result : values->dtype, error));
     ct_dtype dtype = ct_promote(whole.dtype, CT_I32) == CT_I32 ? CT_I32 : CT_I64;
     CT_TRY(ct_values_as(&terms, &whole, dtype, error));
@@ -46,7 +42,7 @@ CT_INLINE void copy_every_other(void *to, const void *from, int first, int64_t n
 /* The real (0) or imaginary (1) parts of `values`, as floats that hold them. */
 static ct_status part_of(ct_array *out, const ct_array *values, int part, ct_error *error) {
     ct_dtype dtype = values->dtype;
-    if (dtype < CT_C64) return ct_values_as(out, values, ct_promote(dtype, CT_F32), error);
+    if (!ct_is_complex(dtype)) return ct_values_as(out, values, ct_promote(dtype, CT_F32), error);
     CT_TRY(ct_array_new(out, dtype == CT_C64 ? CT_F32 : CT_F64, values->length, error));
     if (dtype == CT_C64)
         copy_every_other(out->data, values->data, part, out->length, sizeof(float));
@@ -116,10 +112,10 @@ static ct_status reduce_groups(ct_array *out, const ct_groups *groups, const ct_
     if (kind == CT_COUNT_NONZERO) return ct_group_sizes(out, groups, error);
     if (kind >= CT_ARGMAX) return ct_group_arg_extremes(out, groups, kind == CT_ARGMAX, error);
     if (kind >= CT_MAX) return ct_group_extremes(out, groups, values, kind == CT_MAX, error);
-    if (kind == CT_SUM && is_exact(how->dtype))
+    if (kind == CT_SUM && ct_is_exact(how->dtype))
         return sum_integers(out, groups, values, how->dtype, error);
-    CT_TRY(values->dtype >= CT_C64 ? complex_moment(out, groups, how, error)
-                                   : moment(out, groups, 0, how, error));
+    CT_TRY(ct_is_complex(values->dtype) ? complex_moment(out, groups, how, error)
+                                        : moment(out, groups, 0, how, error));
     for (int64_t g = 0; kind == CT_STD && g < out->length; g++)
         ((double *)out->data)[g] = sqrt(((double *)out->data)[g]);
     return CT_OK;
@@ -217,7 +213,8 @@ ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction
     if (how->kind == CT_ARGMAX || how->kind == CT_ARGMIN)
         return find_positions(out, a, *how, error);
     /* Duplicates of a float can go straight into a sum; integers wrap and bools saturate first. */
-    bool canonical = how->kind > CT_MEAN || a->values.dtype <= CT_F16 || is_exact(how->dtype);
+    bool canonical = how->kind > CT_MEAN || ct_is_exact(a->values.dtype) ||
+                     a->values.dtype == CT_F16 || ct_is_exact(how->dtype);
     ct_status (*reduce)(ct_array *, const ct_sparse *, const ct_reduction *, ct_error *) =
         how->kind == CT_COUNT_NONZERO ? count_nonzero : reduce_guarded;
     if (how->axes == ct_all_axes(a) && (a->canonical || !canonical))

@@ -54,5 +54,5 @@ int64_t ct_count_nonzero(const ct_array *values) {
 }
 
 bool ct_all_finite(const ct_array *values) {
-    return values->dtype < CT_F16 || count(values, count_specials) == 0;
+    return ct_is_exact(values->dtype) || count(values, count_specials) == 0;
 }

@@ -170,7 +170,7 @@ static int read_rows(row_reader *reader, PyObject *rows) {
 
 static int refuse_value(const row_reader *reader, ct_py_fit fit, int64_t row, const entry *e,
                         ct_dtype dtype) {
-    bool all_whole = reader->seen.of_python < 1U << CT_F32;
+    bool all_whole = !(reader->seen.of_python & 1U << CT_F32);
     CT_REF(PyObject) value = e->object   ? Py_NewRef(e->object)
                              : all_whole ? PyLong_FromDouble(e->real)
                                          : PyFloat_FromDouble(e->real);

@@ -10,7 +10,7 @@ typedef union {
 
 static ct_dtype wide_dtype(ct_dtype dtype) {
     if (dtype == CT_U64) return CT_U64;
-    return dtype == CT_BOOL || ct_is_integer(dtype) ? CT_I64 : CT_C128;
+    return ct_is_exact(dtype) ? CT_I64 : CT_C128;
 }
 
 static ct_dtype dtype_of_numpy_scalar(PyObject *scalar) {
@@ -50,8 +50,8 @@ ct_dtype ct_py_inferred(ct_py_inference seen) {
     }
     if (!seen.of_numpy && !seen.of_python) return CT_F32;
     /* Promotion would make float64 of an int64 beside a float32, or beside a uint64. */
-    if (of_python == CT_I64 && of_numpy >= CT_U64) return of_numpy;
-    if (of_python >= CT_F32 && ct_is_integer(of_numpy)) return of_python;
+    if (of_python == CT_I64 && (of_numpy == CT_U64 || !ct_is_exact(of_numpy))) return of_numpy;
+    if (!ct_is_exact(of_python) && ct_is_integer(of_numpy)) return of_python;
     return ct_promote(of_numpy, of_python);
 }
 
@@ -66,9 +66,9 @@ static bool overflows(ct_dtype dtype, double value) {
 }
 
 static ct_py_fit fit_of_whole(ct_dtype dtype, bool negative, uint64_t magnitude) {
-    if (dtype >= CT_F16) return overflows(dtype, (double)magnitude) ? CT_TOO_LARGE : CT_FITS;
+    if (!ct_is_exact(dtype)) return overflows(dtype, (double)magnitude) ? CT_TOO_LARGE : CT_FITS;
     uint64_t all_ones = dtype == CT_BOOL ? 1 : UINT64_MAX >> (64 - 8 * ct_item_size(dtype));
-    bool is_signed = ct_dtypes[dtype].kind == CT_KIND_SIGNED;
+    bool is_signed = ct_is_signed(dtype);
     uint64_t limit = is_signed ? all_ones / 2 + negative : negative ? 0 : all_ones;
     return magnitude <= limit ? CT_FITS : CT_TOO_LARGE;
 }
@@ -79,8 +79,8 @@ static ct_py_fit fit_of(ct_dtype dtype, ct_dtype wide, const wide_number *number
         return fit_of_whole(dtype, negative, negative ? -number->natural : number->natural);
     }
     double real = number->parts[0], imaginary = number->parts[1];
-    if (imaginary != 0 && dtype < CT_C64) return CT_NOT_REAL;
-    if (dtype >= CT_F16)
+    if (imaginary != 0 && !ct_is_complex(dtype)) return CT_NOT_REAL;
+    if (!ct_is_exact(dtype))
         return overflows(dtype, real) || overflows(dtype, imaginary) ? CT_TOO_LARGE : CT_FITS;
     if (real != trunc(real)) return CT_NOT_WHOLE;
     return fabs(real) < 0x1p64 ? fit_of_whole(dtype, real < 0, (uint64_t)fabs(real)) : CT_TOO_LARGE;
@@ -134,7 +134,7 @@ static ct_py_fit store_integer(ct_dtype dtype, void *to, PyObject *object) {
     int overflow = 0;
     wide_number number = {.integer = PyLong_AsLongLongAndOverflow(integer, &overflow)};
     if (!overflow) return store_wide(dtype, to, CT_I64, &number);
-    if (dtype >= CT_F16) return store_inexact(dtype, to, integer);
+    if (!ct_is_exact(dtype)) return store_inexact(dtype, to, integer);
     number.natural = PyLong_AsUnsignedLongLong(integer);
     ct_py_fit fit = fit_of_conversion();
     return fit == CT_FITS ? store_wide(dtype, to, CT_U64, &number) : fit;
@@ -172,7 +172,7 @@ ct_py_fit ct_py_store_number(ct_dtype dtype, void *to, PyObject *object) {
     if (PyArray_IsScalar(object, Generic)) return store_numpy_scalar(dtype, to, object);
     ct_dtype own = dtype_of_python_value(object);
     if (own == CT_DTYPE_COUNT) return CT_NOT_A_NUMBER;
-    return own >= CT_F32 ? store_inexact(dtype, to, object) : store_integer(dtype, to, object);
+    return !ct_is_exact(own) ? store_inexact(dtype, to, object) : store_integer(dtype, to, object);
 }
 
 int ct_py_raise_misfit(ct_py_fit fit, const char *where, PyObject *value, ct_dtype dtype) {

@@ -115,7 +115,7 @@ static PyArrayObject *cast_numbers(PyArrayObject *array, PyArray_Descr *descr, c
         if (value) ct_py_raise_misfit(fit, place_in(plain, what, position).text, value, to);
         return NULL;
     }
-    if (from < CT_C64 || to >= CT_C64) return cast(plain, descr, NPY_ARRAY_ENSURECOPY);
+    if (!ct_is_complex(from) || ct_is_complex(to)) return cast(plain, descr, NPY_ARRAY_ENSURECOPY);
     /* numpy warns when it drops imaginary parts, even zeros. */
     CT_REF(PyObject) real = PyObject_GetAttrString((PyObject *)plain, "real");
     return real ? cast((PyArrayObject *)real, descr, NPY_ARRAY_ENSURECOPY) : NULL;
