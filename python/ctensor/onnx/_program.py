@@ -79,7 +79,7 @@ class Program:
             self._recipes[output] = name, finish
         wanted = list(dict.fromkeys(name for name, _ in self._recipes.values()))
         self._tail_outputs = [name for name in wanted if whole or name not in r.stages]
-        self._everything = self._route(r.graph.outputs)
+        self._everything = self._fetches(r.graph.outputs)
         self._tail_inputs: list[str] = []
         if whole:
             self._tail_inputs, self._run_tail = list(r.graph.inputs), source.start().run
@@ -108,7 +108,7 @@ class Program:
         """
         for name, function, fetch in self._steps:
             values[name] = function(fetch(values))
-        fetched, changes = self._everything if outputs is None else self._route(outputs)
+        fetched, changes = self._everything if outputs is None else self._fetches(outputs)
         results: list[Any] = []
         if fetched:
             feed = {}
@@ -124,7 +124,7 @@ class Program:
             densifier.take_back(values[name], values[matrix])
         return results
 
-    def _route(self, outputs: Iterable[str]) -> tuple[list[str], list[tuple[int, str, _Finish]]]:
+    def _fetches(self, outputs: Iterable[str]) -> tuple[list[str], list[tuple[int, str, _Finish]]]:
         """What to fetch from ONNX Runtime, and what to add to or change in its answer."""
         recipes = [self._recipes[output] for output in outputs]
         changes = [

@@ -85,7 +85,7 @@ class Rewriter:
     """The graph as it will run: each value comes from a node or a stage, or is a view.
 
     A rule replaces a node by giving its outputs other makers. What nothing reads any more is left
-    behind when the plan is put together.
+    behind when the route is put together.
     """
 
     def __init__(self, graph: Graph, shapes: Shapes) -> None:

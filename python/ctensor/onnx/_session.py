@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from ctensor._ctensor import SparseTensor
 from ctensor._interop import is_sparse
-from ctensor.onnx._plan import Plan
 from ctensor.onnx._program import Outputs, Values
+from ctensor.onnx._route import Route
 from ctensor.onnx._signature import Input, ModelMetadata, NodeArg, describe, sparse_key
 from ctensor.onnx._source import Model, Source
 
@@ -52,7 +52,7 @@ class InferenceSession:
             raise ValueError(f"max_dense_bytes must not be negative, but is {max_dense_bytes}")
         self._fill, self._limit = float(fill), int(min(max_dense_bytes, 1 << 62))
         self._source = Source(model, sess_options, providers)
-        self._plans: dict[_Kind, Plan] = {}
+        self._routes: dict[_Kind, Route] = {}
         self._plain_session: Any = None
         self._lock = threading.Lock()
 
@@ -74,10 +74,10 @@ class InferenceSession:
             for item in self._required
             if item.takes_sparse and len(item.shape or (None, None)) == 2 and item.holds(self._fill)
         ]
-        self._usual: Plan | None = None
+        self._usual: Route | None = None
         if self._matrices:
             ranks = tuple((item.name, 2) for item in self._matrices)
-            self._usual = self._plan((ranks, frozenset()), proto)
+            self._usual = self._route((ranks, frozenset()), proto)
         else:
             self._plain()
         self._shortcut = self._find_shortcut()
@@ -89,8 +89,8 @@ class InferenceSession:
         (only,) = self._required
         if only.shape is None or only.shape[0] not in (None, 1):
             return None
-        plan, key = self._usual, sparse_key(only.name)
-        return only.name, key, only.dtype, only.shape[1], plan.easy_rows, plan.program.run
+        route, key = self._usual, sparse_key(only.name)
+        return only.name, key, only.dtype, only.shape[1], route.easy_rows, route.program.run
 
     def get_inputs(self) -> list[NodeArg]:
         """The name, type and shape of each input."""
@@ -135,10 +135,10 @@ class InferenceSession:
                 outputs or self._output_names, values, run_options
             )
             return results
-        plan = self._plan((ranks, frozenset(self._overridable.intersection(values))))
+        route = self._route((ranks, frozenset(self._overridable.intersection(values))))
         for name, _ in ranks:
             values[sparse_key(name)] = values.pop(name)
-        return plan.run(outputs, values, run_options)
+        return route.run(outputs, values, run_options)
 
     def explain(self) -> str:
         """Say how each input is served when it is fed sparse, and why if it has to be dense."""
@@ -166,7 +166,7 @@ class InferenceSession:
             return _difference(actual, self._plain().run(self._output_names, values, None))
         overridden = self._overridable.intersection(values)
         model = self._source.parse()
-        dense = Plan(self._source, model, ranks, overridden, self._fill, self._limit, plain=True)
+        dense = Route(self._source, model, ranks, overridden, self._fill, self._limit, plain=True)
         keyed = {sparse_key(name) if name in ranks else name: v for name, v in values.items()}
         return _difference(actual, dense.run(None, keyed, None))
 
@@ -200,14 +200,14 @@ class InferenceSession:
                     raise ValueError(f"input {name!r} takes {item.dtype}, not fill={self._fill}")
         return values
 
-    def _plan(self, kind: _Kind, model: onnx.ModelProto | None = None) -> Plan:
-        if kind not in self._plans:
+    def _route(self, kind: _Kind, model: onnx.ModelProto | None = None) -> Route:
+        if kind not in self._routes:
             with self._lock:
-                if kind not in self._plans:
+                if kind not in self._routes:
                     model = model or self._source.parse()
                     arguments = dict(kind[0]), kind[1], self._fill, self._limit
-                    self._plans[kind] = Plan(self._source, model, *arguments)
-        return self._plans[kind]
+                    self._routes[kind] = Route(self._source, model, *arguments)
+        return self._routes[kind]
 
     def _plain(self) -> Any:
         """ONNX Runtime on the unchanged model, which is opened only once a dense feed needs it."""

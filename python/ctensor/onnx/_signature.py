@@ -93,7 +93,7 @@ def describe(value: onnx.ValueInfoProto) -> NodeArg:
 
 
 def sparse_key(name: str) -> str:
-    """What a sparse feed is called inside a plan, where `name` stands for its dense equivalent."""
+    """What a sparse feed is called inside a route, where `name` stands for its dense equivalent."""
     return f"ctensor/feed/{name}"
 
 

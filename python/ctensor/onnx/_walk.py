@@ -4,14 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ctensor.onnx import _columns, _elementwise, _products, _svm
 from ctensor.onnx._graph import Graph, operator, reads, title
 from ctensor.onnx._rewriter import Blocked, Rewriter, View, inputs_of
+from ctensor.onnx._rules import RULES
 from ctensor.onnx._shapes import Shapes
 from ctensor.onnx._signature import sparse_key
 from ctensor.onnx._weights import add_product_stages
-
-_RULES = _elementwise.RULES | _columns.RULES | _products.RULES | _svm.RULES
 
 
 def rewrite(
@@ -46,9 +44,9 @@ def _walk(r: Rewriter) -> tuple[frozenset[str], str] | None:
         if not views:
             continue
         try:
-            if operator(node) not in _RULES:
+            if operator(node) not in RULES:
                 raise Blocked("has no sparse form")
-            _RULES[operator(node)](r, node)
+            RULES[operator(node)](r, node)
         except Blocked as reason:
             if not _densify_if_narrow(r, views):
                 return inputs_of(list(views.values())), f"{title(node)} {reason}"

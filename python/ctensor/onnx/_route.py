@@ -39,10 +39,10 @@ def _megabytes(size: int) -> str:
     return f"{size / 2**20:,.1f} MiB" if size >= 2**20 else f"{size:,} bytes"
 
 
-class Plan:
+class Route:
     """Serves feeds in which the inputs in `ranks` are sparse, with those ranks.
 
-    A `plain` plan rewrites nothing, and is what the others are checked against.
+    A `plain` route rewrites nothing, and is what the others are checked against.
     """
 
     def __init__(

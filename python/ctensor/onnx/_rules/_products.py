@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ctensor.onnx._columns import transpose
-from ctensor.onnx._elementwise import apply, cast
 from ctensor.onnx._graph import Array, attribute, class_labels
 from ctensor.onnx._rewriter import Blocked, Rewriter, Rule, View
+from ctensor.onnx._rules._columns import transpose
+from ctensor.onnx._rules._elementwise import apply, cast
 from ctensor.onnx._weights import multiply, summary
 from onnx import NodeProto, TensorProto
 

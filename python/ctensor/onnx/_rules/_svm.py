@@ -11,10 +11,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ctensor.onnx._elementwise import apply, cast
 from ctensor.onnx._graph import Array, attribute, class_labels
-from ctensor.onnx._products import row_sums, weight_rows
 from ctensor.onnx._rewriter import Blocked, Rewriter, Rule
+from ctensor.onnx._rules._elementwise import apply, cast
+from ctensor.onnx._rules._products import row_sums, weight_rows
 from ctensor.onnx._shapes import Type
 from ctensor.onnx._weights import multiply, summary
 from onnx import NodeProto

@@ -1,4 +1,4 @@
-"""Rules for operators that choose, join or move columns, and for trees, which read only a few."""
+"""Rules for operators that choose, join or move columns."""
 
 import numpy as np
 
@@ -145,20 +145,6 @@ def _shape(r: Rewriter, node: NodeProto) -> None:
     )
 
 
-def _trees(r: Rewriter, node: NodeProto) -> None:
-    """The older operators list their leaves among the nodes, with a column that means nothing."""
-    columns = attribute(node, "nodes_featureids")
-    branches = np.ones(len(columns), bool)
-    if node.op_type != "TreeEnsemble":
-        branches = np.array([mode != "LEAF" for mode in attribute(node, "nodes_modes")])
-    used = np.unique(columns[branches]) if branches.any() else np.zeros(1, np.int64)
-    if used[0] < 0:
-        raise Blocked(f"reads column {used[0]}")
-    dense = r.densify(r.select(r.views[node.input[0]], used))
-    r.replace_node(node, dense, nodes_featureids=np.searchsorted(used, columns) * branches)
-    r.note(node, f"is fed only the {len(used):,} columns that it reads")
-
-
 RULES: dict[str, Rule] = {
     "ArrayFeatureExtractor": _extractor,
     "Concat": _concat,
@@ -168,5 +154,4 @@ RULES: dict[str, Rule] = {
     "Split": _split,
     "Transpose": _transpose,
     **dict.fromkeys(["Dropout", "Flatten", "Identity", "Reshape"], _unchanged),
-    **dict.fromkeys(["TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor"], _trees),
 }
