@@ -2,7 +2,8 @@
  * functools.partial can bind what is known when the model is opened. */
 #include "binding/binding.h"
 
-#include "onnx/serving.h"
+#include "onnx/columns.h"
+#include "onnx/ordered.h"
 
 static int check_count(const char *function, Py_ssize_t given, Py_ssize_t expected) {
     if (given == expected) return 0;

@@ -1,17 +1,7 @@
-/* The steps between a sparse feed and a model's weights. Each takes a CT_CSR matrix. */
+/* Steps on a CT_CSR matrix that keep ONNX Runtime's order of operations, and so its rounding. */
 #pragma once
 
 #include "formats/sparse.h"
-
-/* `a` with column j moved to column table[j] of a matrix `cols` wide. `table` is CT_I32. Entries
- * are dropped where it holds anything outside 0 to cols - 1, and where j is past its end. If none
- * is dropped, the values are shared. */
-ct_status ct_remap_columns(ct_sparse *out, const ct_sparse *a, ct_array table, int64_t cols,
-                           ct_error *error);
-
-/* Overwrites the elements of `dense` at which `a` has entries, and no others. `dense` is row-major
- * and has the shape and dtype of `a`. Of duplicates, the last wins. */
-ct_status ct_put_entries(void *dense, const ct_sparse *a, ct_error *error);
 
 typedef enum { CT_ONNX_NORM_MAX, CT_ONNX_NORM_L1, CT_ONNX_NORM_L2 } ct_onnx_norm;
 
