@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 import ctensor as ct
 from ctensor import _serving
-from ctensor._cli import _predict, _tables, main
+from ctensor._cli import _outputs, _predict, main
 from ctensor.io import _batches, _spill, _text
 from onnx import TensorProto, helper
 from served import CLASSES, classifier, export, reference
@@ -163,7 +163,7 @@ def test_features_that_take_a_matrix(ctensor, case):
     ],
 )
 def test_text_stays_text_in_a_spreadsheet(label, cell):
-    assert list(csv.reader([_tables.text_cell(label).decode()])) == [[cell]]
+    assert list(csv.reader([_outputs.text_cell(label).decode()])) == [[cell]]
 
 
 def one_node_model(operator, inputs, output_shape, **attributes):

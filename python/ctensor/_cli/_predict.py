@@ -12,14 +12,14 @@ from functools import lru_cache, partial
 from typing import Any
 
 import ctensor as ct
+from ctensor._cli._outputs import Csv, Npy
 from ctensor._cli._progress import tracked
-from ctensor._cli._tables import Csv, Npy
 from ctensor._cluster import connect, map_in_order
 from ctensor._files import FileError
 from ctensor._serving import Model, version_of
 from ctensor.io import _batches, _svmlight
 from ctensor.io._formats import format_of
-from ctensor.io._layout import Layout, Mapper, Options, survey
+from ctensor.io._svmlight_ids import Layout, Mapper, Options, survey
 from ctensor.io._text import Text, suffixes, writing
 
 PART_BYTES = 16 << 20

@@ -11,7 +11,7 @@ from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath
 from ctensor.io._arguments import check_switch, path_list, whole
-from ctensor.io._layout import Header, Layout, Options, Survey
+from ctensor.io._svmlight_ids import Header, Layout, Options, Survey
 from ctensor.io._text import Text
 
 

@@ -13,7 +13,7 @@ from ctensor._files import FilePath
 from ctensor._interop import is_sparse, sparse
 from ctensor.io._arguments import check_switch
 from ctensor.io._batches import row_runs
-from ctensor.io._layout import BASE_COMMENT, WIDTH_COMMENT
+from ctensor.io._svmlight_ids import BASE_COMMENT, WIDTH_COMMENT
 from ctensor.io._text import MAX_LINE_BYTES, writing
 
 _ENTRIES_AT_ONCE = 1 << 16
