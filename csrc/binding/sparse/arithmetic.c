@@ -1,5 +1,5 @@
 /* SparseTensor's operators, ufuncs and comparisons. */
-#include "binding/sparse/operations.h"
+#include "binding/sparse/elementwise.h"
 
 #include "formats/convert.h"
 #include "ops/align.h"
@@ -76,6 +76,11 @@ static PyObject *power(PyObject *base, PyObject *exponent, PyObject *modulus) {
     return plain_power(base, exponent);
 }
 
+/* left @ right as the type of `self` computes it, without offering it to the other operand. */
+static PyObject *matmul(PyObject *self, PyObject *left, PyObject *right) {
+    return ((binaryfunc)PyType_GetSlot(Py_TYPE(self), Py_nb_matrix_multiply))(left, right);
+}
+
 /* ---- Ufuncs ---- */
 
 static PyObject *call_ufunc(const ct_py_operation *operation, PyObject *left, PyObject *right) {
@@ -116,7 +121,7 @@ static int check_keywords(const char *name, PyObject *kwargs) {
     return 0;
 }
 
-static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *args, PyObject *kwargs) {
+static PyObject *array_ufunc(PyObject *self, PyObject *args, PyObject *kwargs) {
     PyObject *ufunc, *method, *left, *right = NULL;
     if (PyTuple_Size(args) > 4) Py_RETURN_NOTIMPLEMENTED;
     if (!PyArg_ParseTuple(args, "OUO|O:__array_ufunc__", &ufunc, &method, &left, &right))
@@ -130,9 +135,8 @@ static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *args, PyObject
             "%s.%U does not take a SparseTensor; use its methods, such as sum() and "
             "max(), or call toarray() first",
             name, method);
-    if (right && !strcmp(name, "matmul") && (!kwargs || !PyDict_Size(kwargs)) &&
-        (ct_py_is_sparse(left) || ct_py_is_sparse(right)))
-        return ct_py_matmul(left, right);
+    if (right && !strcmp(name, "matmul") && (!kwargs || !PyDict_Size(kwargs)))
+        return matmul(self, left, right);
     ct_py_operation operation = {name, knowledge_of(name), call_ufunc, .ufunc = ufunc,
                                  .kwargs = kwargs};
     if (operation.at_zero == CT_AT_ZERO_UNKNOWN) {

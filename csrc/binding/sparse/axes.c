@@ -1,5 +1,5 @@
 /* The methods of SparseTensor that change its axes. */
-#include "binding/sparse/operations.h"
+#include "binding/binding.h"
 
 #include "ops/reshape.h"
 

@@ -1,6 +1,6 @@
 /* Element-wise work. The core lines the operands' values up as plain arrays and numpy does the
  * arithmetic, so every ufunc, dtype and promotion rule is numpy's own. */
-#include "binding/sparse/operations.h"
+#include "binding/sparse/elementwise.h"
 
 #include <math.h>
 
@@ -11,23 +11,6 @@
 #include "ops/lookup.h"
 #include "ops/reshape.h"
 #include "ops/scan.h"
-
-ct_py_operand_kind ct_py_kind_of(PyObject *object) {
-    if (ct_py_is_sparse(object)) return CT_IS_SPARSE;
-    if (PyFloat_Check(object) || PyLong_Check(object) || PyComplex_Check(object) ||
-        PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool))
-        return CT_IS_SCALAR;
-    if (PyArray_Check(object) || PyList_Check(object) || PyTuple_Check(object) ||
-        ct_py_tensor_array(object))
-        return CT_IS_DENSE;
-    if (ct_py_is_any_sparse(object)) return CT_IS_SPARSE;
-    PyObject *type = (PyObject *)Py_TYPE(object);
-    /* An array type with functions of its own, such as Dask's, decides for itself. */
-    bool is_plain_array = PyObject_HasAttrString(type, "__array__") &&
-                          !PyObject_HasAttrString(type, "__array_function__") &&
-                          !PyArray_IsScalar(object, Generic);
-    return is_plain_array ? CT_IS_DENSE : CT_IS_FOREIGN;
-}
 
 typedef struct {
     ct_py_operand_kind kind;

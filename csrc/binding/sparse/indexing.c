@@ -1,5 +1,5 @@
 /* SparseTensor as a container: its elements, and where they are. */
-#include "binding/sparse/operations.h"
+#include "binding/sparse/subscript.h"
 
 #include "formats/convert.h"
 #include "ops/filter.h"

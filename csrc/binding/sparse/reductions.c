@@ -1,5 +1,5 @@
 /* SparseTensor's reductions, with numpy's signatures, and the functions built on them. */
-#include "binding/sparse/operations.h"
+#include "binding/binding.h"
 
 #include "binding/values/output.h"
 #include "ops/groups.h"

@@ -1,7 +1,5 @@
 /* from_rows: a CSR matrix from rows of {column: value}, or of column ids. */
-#include "binding/values/values.h"
-
-#include "binding/sparse/operations.h"
+#include "binding/binding.h"
 
 typedef struct {
     int64_t column;

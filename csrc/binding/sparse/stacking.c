@@ -1,5 +1,5 @@
 /* hstack and vstack. */
-#include "binding/sparse/operations.h"
+#include "binding/binding.h"
 
 #include "ops/stack.h"
 

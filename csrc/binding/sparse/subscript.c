@@ -1,6 +1,6 @@
 /* A[key], by numpy's rules. The key is read into one choice for each axis; the choices are taken
  * one axis after another, and what is left is reshaped to the shape that numpy would give. */
-#include "binding/sparse/operations.h"
+#include "binding/sparse/subscript.h"
 
 #include "formats/convert.h"
 #include "ops/filter.h"

@@ -1,4 +1,4 @@
-#include "binding/binding.h"
+#include "binding/support/support.h"
 
 int ct_py_copy_converter(PyObject *object, void *copy) {
     if (object != Py_None && !PyBool_Check(object) && !PyArray_IsScalar(object, Bool))
@@ -92,4 +92,62 @@ PyObject *ct_py_shape_tuple(int ndim, const int64_t *shape) {
         PyTuple_SetItem(tuple, axis, side);
     }
     return Py_XNewRef(tuple);
+}
+
+static bool is_minus_one(PyObject *side) {
+    Py_ssize_t value = PyIndex_Check(side) ? PyNumber_AsSsize_t(side, NULL) : 0;
+    if (value != -1 || !PyErr_Occurred()) return value == -1;
+    PyErr_Clear();
+    return false;
+}
+
+/* Reads a shape, with 1 in place of its first -1. `*open_axis` is where that stood, or -1. */
+static int read_open_shape(PyObject *object, ct_py_shape *shape, int *open_axis) {
+    *open_axis = -1;
+    bool single = PyLong_Check(object) || PyArray_IsScalar(object, Integer);
+    if (!single && !PyTuple_Check(object) && !PyList_Check(object) && !PyArray_Check(object))
+        return ct_py_shape_converter(object, shape) - 1;
+    CT_REF(PyObject) sides = single ? Py_BuildValue("[O]", object) : PySequence_List(object);
+    if (!sides) return -1;
+    for (int axis = 0; axis < ct_min(PyList_Size(sides), CT_MAX_RANK) && *open_axis < 0; axis++)
+        if (is_minus_one(PyList_GetItem(sides, axis))) *open_axis = axis;
+    if (*open_axis >= 0 && PyList_SetItem(sides, *open_axis, PyLong_FromLong(1)) < 0) return -1;
+    return ct_py_shape_converter(sides, shape) - 1;
+}
+
+int ct_py_shape_for(PyObject *object, int64_t count, const char *what, ct_py_shape *shape) {
+    int open_axis;
+    if (read_open_shape(object, shape, &open_axis) < 0) return -1;
+    int64_t size = ct_shape_size(shape->ndim, shape->sides);
+    if (size == INT64_MAX) {
+        PyErr_Format(PyExc_ValueError, "%s has %lld elements, but the size of shape %R overflows",
+                     what, (long long)count, object);
+        return -1;
+    }
+    if (open_axis < 0 ? size != count : size == 0 || count % size != 0) {
+        PyErr_Format(PyExc_ValueError, "%s has %lld elements, but shape %R needs %s%lld", what,
+                     (long long)count, object, open_axis < 0 ? "" : "a multiple of ",
+                     (long long)size);
+        return -1;
+    }
+    if (open_axis >= 0) shape->sides[open_axis] = count / size;
+    return 0;
+}
+
+static int axis_error(Py_ssize_t axis, int ndim) {
+    CT_REF(PyObject) exceptions = PyImport_ImportModule("numpy.exceptions");
+    CT_REF(PyObject) exception =
+        exceptions ? PyObject_CallMethod(exceptions, "AxisError", "ni", axis, ndim) : NULL;
+    if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    return -1;
+}
+
+int ct_py_parse_axis(PyObject *object, int ndim, int *axis) {
+    if (!PyIndex_Check(object) || PyBool_Check(object))
+        return ct_py_wrong_type("axis", "an integer", object);
+    Py_ssize_t value = PyNumber_AsSsize_t(object, PyExc_OverflowError);
+    if (value == -1 && PyErr_Occurred()) return -1;
+    if (value < -ndim || value >= ndim) return axis_error(value, ndim);
+    *axis = (int)(value < 0 ? value + ndim : value);
+    return 0;
 }

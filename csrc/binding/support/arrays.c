@@ -1,5 +1,5 @@
 /* Sharing memory between ndarrays and the core, in both directions. */
-#include "binding/binding.h"
+#include "binding/support/support.h"
 
 #include "base/machine.h"
 
@@ -41,28 +41,6 @@ PyArrayObject *ct_py_new_ndarray(ct_dtype dtype, int ndim, const int64_t *shape,
     if (zeroed) return (PyArrayObject *)PyArray_Zeros(ndim, sides, ct_py_descr(dtype), 0);
     return (PyArrayObject *)PyArray_NewFromDescr(&PyArray_Type, ct_py_descr(dtype), ndim, sides,
                                                  NULL, NULL, 0, NULL);
-}
-
-PyArrayObject *ct_py_read_dense(PyObject *object, const char *what, ct_dense *view) {
-    CT_REF(PyArrayObject) array = ct_py_as_ndarray(object, NULL, CT_COPY_IF_NEEDED, what);
-    if (!array || ct_py_dtype_from_descr(PyArray_DESCR(array), what, &view->dtype) < 0) return NULL;
-    if (PyArray_NDIM(array) > CT_MAX_RANK) {
-        PyErr_Format(PyExc_ValueError, "%s has %d axes; the most is %d", what, PyArray_NDIM(array),
-                     CT_MAX_RANK);
-        return NULL;
-    }
-    PyObject *plain = PyArray_ISBEHAVED_RO(array)
-                          ? Py_NewRef((PyObject *)array)
-                          : PyArray_FromArray(array, ct_py_descr(view->dtype), NPY_ARRAY_ALIGNED);
-    if (!plain) return NULL;
-    PyArrayObject *result = (PyArrayObject *)plain;
-    view->data = PyArray_DATA(result);
-    view->ndim = PyArray_NDIM(result);
-    for (int axis = 0; axis < view->ndim; axis++) {
-        view->shape[axis] = PyArray_DIM(result, axis);
-        view->strides[axis] = PyArray_STRIDE(result, axis);
-    }
-    return result;
 }
 
 /* The last reference can go inside a core call that runs without the GIL. */
@@ -109,4 +87,25 @@ PyObject *ct_py_view(const ct_array *array, int ndim, const int64_t *shape, cons
     PyObject *owner = view ? owner_of(array) : NULL;
     if (!owner || PyArray_SetBaseObject((PyArrayObject *)view, owner) < 0) return NULL;
     return Py_NewRef(view);
+}
+
+PyObject *ct_py_scalar(ct_dtype dtype, void *item) {
+    CT_REF(PyArray_Descr) descr = ct_py_descr(dtype);
+    return PyArray_Scalar(item, descr, NULL);
+}
+
+ct_dtype ct_py_numeric_dtype(const PyArray_Descr *descr) {
+    int type = descr->type_num;
+    if (!PyTypeNum_ISNUMBER(type) || type == NPY_LONGDOUBLE || type == NPY_CLONGDOUBLE)
+        return CT_DTYPE_COUNT;
+    return ct_dtype_of((ct_kind)descr->kind, (int)PyDataType_ELSIZE(descr));
+}
+
+int ct_py_check_tensor_descr(PyArray_Descr *descr, const char *what) {
+    if (ct_py_is_tensor_descr(descr)) return 0;
+    PyErr_Format(PyExc_TypeError,
+                 "%s cannot have dtype %S: expected bool, an integer, float16, float32, float64, "
+                 "complex64, complex128 or text",
+                 what, descr);
+    return -1;
 }

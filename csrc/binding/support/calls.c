@@ -1,5 +1,5 @@
 /* Crossing between Python and the core: errors, the GIL, Ctrl-C, and adapters. */
-#include "binding/binding.h"
+#include "binding/support/support.h"
 
 #include <pthread.h>
 

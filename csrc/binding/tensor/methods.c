@@ -1,8 +1,6 @@
 /* The methods of Tensor. Most hand the work to the ndarray inside. */
 #include "binding/tensor/tensor.h"
 
-#include "binding/sparse/operations.h"
-
 static PyObject *numpy_view(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return PyArray_View(ct_py_array_of(self), NULL, NULL);
 }

@@ -211,7 +211,7 @@ const PyType_Slot ct_py_tensor_operator_slots[] = {
 };
 
 _Static_assert(CT_COUNT_OF(ct_py_tensor_operator_slots) + 8 <= CT_TENSOR_MAX_SLOTS,
-               "tensor.c needs room for its own slots beside these");
+               "tensor_type.c needs room for its own slots beside these");
 
 /* The keyword arguments of a ufunc, with `out` and `where` unwrapped. */
 static PyObject *unwrap_options(PyObject *kwargs) {

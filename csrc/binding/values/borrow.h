@@ -2,7 +2,7 @@
  * CT_COPY_ALWAYS shares too: the constructor copies the tensor once it is valid. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/values/values.h"
 
 /* Both raise ValueError and return -1. */
 int ct_py_refuse_copy(const char *what, const char *because);

@@ -8,15 +8,6 @@
 
 #include "base/machine.h"
 
-ct_py_place ct_py_format_place(const char *what, int depth, const int64_t *path) {
-    ct_py_place place;
-    size_t used = (size_t)snprintf(place.text, sizeof place.text, "%s", what);
-    for (int i = 0; i < depth && used < sizeof place.text; i++)
-        used +=
-            (size_t)snprintf(place.text + used, sizeof place.text - used, "[%" PRId64 "]", path[i]);
-    return place;
-}
-
 typedef struct {
     const char *what;
     int ndim;

@@ -1,7 +1,7 @@
 /* The `out=` argument. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/values/values.h"
 
 typedef struct {
     PyObject *given; /* the caller's ndarray or Tensor, borrowed; NULL where out is None */

@@ -1,7 +1,7 @@
-/* What the code that turns Python values into arrays shares. */
+/* Turning Python values into arrays. */
 #pragma once
 
-#include "binding/binding.h"
+#include "binding/support/support.h"
 
 #include <float.h>
 #include <math.h>
@@ -53,29 +53,30 @@ ct_py_fit ct_py_check_fit(ct_dtype dtype, const ct_array *items, int64_t *positi
 /* Raises the error for `value`, which is called `where`. Returns -1. */
 int ct_py_raise_misfit(ct_py_fit fit, const char *where, PyObject *value, ct_dtype dtype);
 
-/* ---- Arrays (values.c) ---- */
+/* ---- Kinds of object (kinds.c) ---- */
 
-/* The core's dtype for numpy's, or CT_DTYPE_COUNT. */
-ct_dtype ct_py_numeric_dtype(const PyArray_Descr *descr);
+typedef enum { CT_IS_SPARSE, CT_IS_SCALAR, CT_IS_DENSE, CT_IS_FOREIGN } ct_py_operand_kind;
 
-static inline bool ct_py_is_text_descr(const PyArray_Descr *descr) {
-    int type = descr->type_num;
-    return type == NPY_VSTRING || type == NPY_UNICODE || type == NPY_STRING;
-}
+/* Other libraries' sparse arrays count as sparse. */
+ct_py_operand_kind ct_py_kind_of(PyObject *object);
 
-/* Whether a Tensor can hold this dtype. */
-static inline bool ct_py_is_tensor_descr(const PyArray_Descr *descr) {
-    return ct_py_numeric_dtype(descr) != CT_DTYPE_COUNT || ct_py_is_text_descr(descr);
-}
-
-/* TypeError naming `what` unless it can. */
-int ct_py_check_tensor_descr(PyArray_Descr *descr, const char *what);
+/* Whether `object` is a sparse tensor or a plan, of ours or of scipy, pydata/sparse or torch. */
+bool ct_py_is_any_sparse(PyObject *object);
 
 /* Whether `object` has memory of its own: an ndarray, a Tensor, a buffer and the like. */
 bool ct_py_is_array_like(PyObject *object);
 
 /* An exact ndarray over the memory of an array-like. Unlike a Tensor, it may hold objects. */
 PyArrayObject *ct_py_share_array_like(PyObject *object, ct_py_copy copy, const char *what);
+
+/* ---- Checked casts (casts.c) ---- */
+
+typedef struct {
+    char text[400];
+} ct_py_place;
+
+/* "what[i][j]", for messages. */
+ct_py_place ct_py_format_place(const char *what, int depth, const int64_t *path);
 
 /* `array`, or a copy of it, as a row-major, aligned array of a numeric dtype in native order. */
 PyArrayObject *ct_py_plain_array(PyArrayObject *array);
@@ -90,12 +91,21 @@ PyArrayObject *ct_py_from_dlpack(PyObject *producer, const char *what);
 
 /* ---- Nested sequences (nested.c) ---- */
 
-typedef struct {
-    char text[400];
-} ct_py_place;
-
-/* "what[i][j]", for messages. */
-ct_py_place ct_py_format_place(const char *what, int depth, const int64_t *path);
-
 /* A new array of a scalar or of nested sequences. `descr` may be NULL. */
 PyArrayObject *ct_py_array_from_nesting(PyObject *root, PyArray_Descr *descr, const char *what);
+
+/* ---- Any values (values.c) ---- */
+
+/* Anything that Tensor takes, as an ndarray, by the package's rules: arrays, buffers and DLPack
+ * keep their dtype and memory; Python values give bool, int64, float32, complex64 or text; a value
+ * that does not fit `descr` (NULL to infer it) raises. `what` names the argument in messages. */
+PyArrayObject *ct_py_as_ndarray(PyObject *object, PyArray_Descr *descr, ct_py_copy copy,
+                                const char *what);
+
+/* `object` as a numeric ndarray that is aligned and in native byte order, copied only to make it
+ * so, and a view of it that lasts as long as the returned reference. */
+PyArrayObject *ct_py_read_dense(PyObject *object, const char *what, ct_dense *view);
+
+/* `object` itself, unless it is a list that will meet values of dtype `partner` in double
+ * precision. Then it is an ndarray whose floats have not been rounded to float32 first. */
+PyObject *ct_py_list_beside(PyObject *object, ct_dtype partner, const char *what);

@@ -1,20 +1,7 @@
-/* What the bindings of the everyday operations share. */
+/* Element-wise work on sparse tensors, by way of numpy. */
 #pragma once
 
 #include "binding/binding.h"
-
-/* Reads an axis of a tensor of rank `ndim`, counting a negative one from the end. */
-int ct_py_parse_axis(PyObject *object, int ndim, int *axis);
-
-/* The numpy scalar at `item`. */
-PyObject *ct_py_scalar(ct_dtype dtype, void *item);
-
-/* A nameless SparseTensor, of the same module as `like`, that takes over `tensor`. */
-static inline PyObject *ct_py_sparse_result(PyObject *like, ct_sparse *tensor) {
-    return ct_py_sparse_wrap(ct_py_state_of(like), tensor, NULL);
-}
-
-/* ---- Element-wise work (elementwise.c) ---- */
 
 /* What is known, without trying, of an operation's value where a sparse operand has no entry. */
 typedef enum {
@@ -41,13 +28,3 @@ typedef struct ct_py_operation {
 /* The operation on operands of which at least one is a SparseTensor; `right` may be NULL. Gives
  * NotImplemented for an operand of a foreign type. */
 PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, PyObject *right);
-
-typedef enum { CT_IS_SPARSE, CT_IS_SCALAR, CT_IS_DENSE, CT_IS_FOREIGN } ct_py_operand_kind;
-
-/* Other libraries' sparse arrays count as sparse. */
-ct_py_operand_kind ct_py_kind_of(PyObject *object);
-
-/* ---- Subscripts (subscript.c) ---- */
-
-/* self[key]. */
-PyObject *ct_py_subscript(PyObject *self, PyObject *key);
