@@ -1,6 +1,7 @@
 /* SparseTensor's constructors: from the caller's arrays to a validated tensor. */
 #include "binding/values/borrow.h"
 
+#include "formats/accept.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
 
@@ -55,36 +56,11 @@ static int start(ct_sparse *a, ct_format format, const request *given) {
     return read_values(a, given);
 }
 
-/* Gives `a` indices of its own, int32 where that fits. */
-static ct_status adopt_indices(ct_sparse *a, ct_error *error) {
-    CT_SCOPED(ct_sparse) borrowed = {0};
-    ct_sparse_move(&borrowed, a);
-    CT_TRY(ct_sparse_secure(a, &borrowed, error));
-    if (a->format == CT_COO) return CT_OK;
-    ct_dtype index = ct_index_dtype(ct_max(a->inner.length, ct_line_length(a)));
-    ct_array *arrays[] = {&a->outer, &a->inner};
-    for (size_t i = 0; i < CT_COUNT_OF(arrays); i++) {
-        if (arrays[i]->dtype == index) continue;
-        CT_SCOPED(ct_array) wide = ct_array_move(arrays[i]);
-        CT_TRY(ct_array_copy(arrays[i], &wide, index, error));
-    }
-    return CT_OK;
-}
-
-static ct_status settle(ct_sparse *a, bool shares_indices, ct_py_copy copy, ct_error *error) {
-    if (ct_sparse_is_private(a) && copy != CT_COPY_ALWAYS) return CT_OK;
-    CT_TRY(ct_sparse_validate(a, error));
-    if (!shares_indices) CT_TRY(adopt_indices(a, error));
-    if (copy != CT_COPY_ALWAYS) return CT_OK;
-    CT_SCOPED(ct_sparse) shared = {0};
-    ct_sparse_move(&shared, a);
-    return ct_sparse_copy(a, &shared, error);
-}
-
 static PyObject *finish(ct_py_state *state, ct_sparse *a, bool shares_indices,
                         const request *given) {
     ct_error error;
-    if (CT_RUN(ct_sparse_work(a), settle(a, shares_indices, given->copy, &error), &error) < 0)
+    bool copy = given->copy == CT_COPY_ALWAYS;
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_accept(a, shares_indices, copy, &error), &error) < 0)
         return NULL;
     return ct_py_sparse_wrap(state, a, given->name);
 }
@@ -172,19 +148,6 @@ static PyObject *build_from_axes(ct_py_state *state, PyObject *coords, const req
     return finish(state, &a, shared && alike, given);
 }
 
-static ct_status group_blocks(ct_sparse *out, ct_sparse *listed, ct_error *error) {
-    CT_TRY(ct_check_block_shape(listed->shape, listed->block, error));
-    ct_sparse grid = *listed;
-    grid.values.length /= ct_block_size(listed);
-    for (int axis = 0; axis < 2; axis++) {
-        grid.shape[axis] /= grid.block[axis];
-        grid.block[axis] = 1;
-    }
-    CT_TRY(ct_sparse_validate(&grid, error));
-    grid.values = listed->values;
-    return ct_sparse_from_blocks(out, &grid, listed->block, error);
-}
-
 static PyObject *build_blocks(ct_py_state *state, PyObject *indices, const request *given) {
     CT_SCOPED(ct_sparse) listed = {0};
     CT_SCOPED(ct_sparse) a = {0};
@@ -196,7 +159,7 @@ static PyObject *build_blocks(ct_py_state *state, PyObject *indices, const reque
         return NULL;
     listed.format = CT_COO;
     if (set_coords(&listed, &table, "indices") < 0 ||
-        CT_RUN(listed.values.length, group_blocks(&a, &listed, &error), &error) < 0)
+        CT_RUN(listed.values.length, ct_group_blocks(&a, &listed, &error), &error) < 0)
         return NULL;
     if (given->copy == CT_COPY_NEVER && a.values.data != listed.values.data) {
         ct_py_refuse_copy("values", "the blocks are repeated or not in row-major order");

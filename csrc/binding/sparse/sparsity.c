@@ -1,40 +1,31 @@
 /* Sparsity: the uint16 structure of on-device weights, and SparseTensor's way to and from it. */
 #include "binding/values/borrow.h"
 
-#include "binding/values/values.h"
 #include "formats/convert.h"
-#include "formats/validate.h"
-
-typedef struct {
-    ct_array segments, indices; /* CT_U16 */
-    ct_py_shape block;          /* of rank 0 for unstructured weights, else 2 */
-} structure;
+#include "formats/sparsity.h"
 
 typedef struct {
     PyObject_HEAD
-    structure structure;
+    ct_sparsity structure;
 } sparsity_object;
 
-static structure *structure_of(PyObject *self) {
+static ct_sparsity *structure_of(PyObject *self) {
     return &((sparsity_object *)self)->structure;
 }
 
-static void structure_release(structure *s) {
-    ct_array_release(&s->segments);
-    ct_array_release(&s->indices);
-}
-
 /* Takes over the arrays of `s`. */
-static PyObject *wrap(PyTypeObject *type, structure *s) {
+static PyObject *wrap(PyTypeObject *type, ct_sparsity *s) {
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (self)
-        *structure_of(self) =
-            (structure){ct_array_move(&s->segments), ct_array_move(&s->indices), s->block};
+        *structure_of(self) = (ct_sparsity){ct_array_move(&s->segments),
+                                            ct_array_move(&s->indices),
+                                            s->blocked,
+                                            {s->block[0], s->block[1]}};
     return self;
 }
 
 static void sparsity_dealloc(PyObject *self) {
-    structure_release(structure_of(self));
+    ct_sparsity_release(structure_of(self));
     ct_py_free_instance(self);
 }
 
@@ -56,36 +47,31 @@ static int read_uint16(ct_array *out, PyObject *object, const char *what) {
     return plain ? ct_py_borrow(out, plain) : -1;
 }
 
-static ct_status check_structure(const structure *s, ct_error *error) {
-    if (s->block.ndim && (s->block.ndim != 2 || !s->block.sides[0] || !s->block.sides[1]))
-        return ct_fail(error, CT_INVALID, "block_size must be () or two positive sides, not %s",
-                       ct_format_shape(s->block.ndim, s->block.sides).text);
-    if (s->segments.length == 0 || ct_index_once(s->segments, 0) != 0)
-        return ct_fail(error, CT_INVALID, "w1_segments must start with 0");
-    long long end = 0;
-    for (long long i = 1; i < s->segments.length; i++) {
-        long long start = end;
-        end = ct_index_once(s->segments, i);
-        if (end < start)
-            return ct_fail(error, CT_INVALID,
-                           "w1_segments must never fall, but row %lld runs from %lld to %lld",
-                           i - 1, start, end);
+static int block_converter(PyObject *object, void *sparsity) {
+    ct_py_shape block;
+    if (!ct_py_shape_converter(object, &block)) return 0;
+    if (block.ndim == 0) return 1;
+    if (block.ndim != 2 || !block.sides[0] || !block.sides[1]) {
+        PyErr_Format(PyExc_ValueError, "block_size must be () or two positive sides, not %s",
+                     ct_format_shape(block.ndim, block.sides).text);
+        return 0;
     }
-    if (end == s->indices.length) return CT_OK;
-    return ct_fail(error, CT_INVALID, "w1_segments ends at %lld, but w1_indices has %lld items",
-                   end, (long long)s->indices.length);
+    ct_sparsity *s = sparsity;
+    s->blocked = true;
+    memcpy(s->block, block.sides, sizeof s->block);
+    return 1;
 }
 
 static PyObject *sparsity_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
     static char *keywords[] = {"w1_segments", "w1_indices", "block_size", NULL};
     PyObject *segments, *indices;
-    CT_SCOPED(structure) s = {0};
+    CT_SCOPED(ct_sparsity) s = {.block = {1, 1}};
     ct_error error;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|O&:Sparsity", keywords, &segments, &indices,
-                                     ct_py_shape_converter, &s.block) ||
+                                     block_converter, &s) ||
         read_uint16(&s.segments, segments, "w1_segments") < 0 ||
         read_uint16(&s.indices, indices, "w1_indices") < 0 ||
-        ct_py_check(check_structure(&s, &error), &error) < 0)
+        ct_py_check(ct_sparsity_check(&s, &error), &error) < 0)
         return NULL;
     return wrap(type, &s);
 }
@@ -99,7 +85,7 @@ static PyObject *get_indices(PyObject *self, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *get_block_size(PyObject *self, void *Py_UNUSED(closure)) {
-    return ct_py_shape_tuple(structure_of(self)->block.ndim, structure_of(self)->block.sides);
+    return ct_py_shape_tuple(structure_of(self)->blocked ? 2 : 0, structure_of(self)->block);
 }
 
 static PyObject *arguments_of(PyObject *self) {
@@ -119,34 +105,11 @@ static PyObject *sparsity_repr(PyObject *self) {
     return arguments && form ? PyUnicode_Format(form, arguments) : NULL;
 }
 
-static bool same_items(const ct_array *a, const ct_array *b) {
-    return a->length == b->length && !memcmp(a->data, b->data, (size_t)ct_array_bytes(a));
-}
-
 static PyObject *sparsity_compare(PyObject *self, PyObject *other, int operation) {
     if (Py_TYPE(other) != Py_TYPE(self) || (operation != Py_EQ && operation != Py_NE))
         Py_RETURN_NOTIMPLEMENTED;
-    const structure *a = structure_of(self), *b = structure_of(other);
-    bool equal = same_items(&a->segments, &b->segments) && same_items(&a->indices, &b->indices) &&
-                 a->block.ndim == b->block.ndim &&
-                 !memcmp(a->block.sides, b->block.sides, (size_t)a->block.ndim * sizeof(int64_t));
+    bool equal = ct_sparsity_equal(structure_of(self), structure_of(other));
     return PyBool_FromLong(equal == (operation == Py_EQ));
-}
-
-/* Checks what ct_sparse_validate would, where Sparsity has its own names for the arrays. */
-static ct_status check_counts(const ct_sparse *a, ct_error *error) {
-    long long lines = a->outer.length - 1,
-              stored = ct_mul_sat(a->inner.length, ct_shape_size(2, a->block));
-    ct_shape_text block = ct_format_shape(2, a->block);
-    if (ct_mul_sat(lines, a->block[0]) != a->shape[0])
-        return ct_fail(
-            error, CT_INVALID,
-            "dense_shape has %lld rows, but w1_segments describes %lld rows of %s blocks",
-            (long long)a->shape[0], lines, block.text);
-    if (a->values.length == stored) return CT_OK;
-    return ct_fail(error, CT_INVALID,
-                   "values has %lld items, but %lld indices of %s blocks need %lld",
-                   (long long)a->values.length, (long long)a->inner.length, block.text, stored);
 }
 
 static PyObject *from_sparsity(PyObject *type, PyObject *args, PyObject *kwargs) {
@@ -164,59 +127,23 @@ static PyObject *from_sparsity(PyObject *type, PyObject *args, PyObject *kwargs)
         return PyErr_Format(PyExc_ValueError, "dense_shape must be (rows, columns), not %s",
                             ct_format_shape(shape.ndim, shape.sides).text);
 
-    const structure *s = structure_of(sparsity);
-    bool blocked = s->block.ndim > 0;
-    CT_SCOPED(ct_sparse) a = {
-        .format = blocked ? CT_BSR : CT_CSR,
-        .ndim = 2,
-        .shape = {shape.sides[0], shape.sides[1]},
-        .block = {blocked ? s->block.sides[0] : 1, blocked ? s->block.sides[1] : 1},
-        .outer = ct_array_share(&s->segments),
-        .inner = ct_array_share(&s->indices),
-    };
+    CT_SCOPED(ct_array) items = {0};
+    CT_SCOPED(ct_sparse) a = {0};
     ct_error error;
-    CT_REF(PyArrayObject) given = ct_py_borrow_values(&a.values, values, dtype, copy);
-    if (!given || ct_py_check(check_counts(&a, &error), &error) < 0 ||
-        ct_py_check(ct_sparse_validate(&a, &error), &error) < 0)
-        return NULL;
+    CT_REF(PyArrayObject) given = ct_py_borrow_values(&items, values, dtype, copy);
+    if (!given) return NULL;
+    ct_status status = ct_sparsity_fill(&a, structure_of(sparsity), shape.sides, &items, &error);
+    if (ct_py_check(status, &error) < 0) return NULL;
     if (copy != CT_COPY_ALWAYS) return ct_py_sparse_wrap(state, &a, name);
     CT_SCOPED(ct_sparse) own = {0};
     if (CT_RUN(ct_sparse_work(&a), ct_sparse_copy(&own, &a, &error), &error) < 0) return NULL;
     return ct_py_sparse_wrap(state, &own, name);
 }
 
-static ct_status as_uint16(ct_array *out, ct_array from, const char *what, ct_error *error) {
-    if (from.dtype == CT_U16) {
-        *out = ct_array_share(&from);
-        return CT_OK;
-    }
-    CT_TRY(ct_array_new(out, CT_U16, from.length, error));
-    for (int64_t i = 0; i < from.length; i++) {
-        long long index = ct_index_once(from, i);
-        if (!ct_in_range(index, UINT16_MAX + 1))
-            return ct_fail(error, CT_OVERFLOW, "%s would hold %lld, but uint16 stops at %d", what,
-                           index, UINT16_MAX);
-        ct_set_index(*out, i, index);
-    }
-    return CT_OK;
-}
-
-static ct_status find_structure(structure *out, const ct_sparse *a, ct_error *error) {
-    if (a->format != CT_CSR && a->format != CT_BSR)
-        return ct_fail(error, CT_INVALID,
-                       "to_sparsity() needs values in row order, as 'csr' and 'block_sparse' keep "
-                       "them, not '%s': call asformat('csr') first",
-                       ct_format_names[a->format]);
-    out->block = (ct_py_shape){a->format == CT_BSR ? 2 : 0, {a->block[0], a->block[1]}};
-    CT_TRY(as_uint16(&out->segments, a->outer, "w1_segments", error));
-    CT_TRY(as_uint16(&out->indices, a->inner, "w1_indices", error));
-    return check_structure(out, error);
-}
-
 static PyObject *to_sparsity(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    CT_SCOPED(structure) s = {0};
+    CT_SCOPED(ct_sparsity) s = {0};
     ct_error error;
-    if (ct_py_check(find_structure(&s, ct_py_sparse_of(self), &error), &error) < 0) return NULL;
+    if (ct_py_check(ct_sparsity_of(&s, ct_py_sparse_of(self), &error), &error) < 0) return NULL;
     return wrap(ct_py_state_of(self)->sparsity_type, &s);
 }
 

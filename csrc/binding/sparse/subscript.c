@@ -1,25 +1,21 @@
-/* A[key], by numpy's rules. The key is read into one choice for each axis; the choices are taken
- * one axis after another, and what is left is reshaped to the shape that numpy would give. */
+/* A[key]: reads the key, by numpy's rules, into one choice for each axis. */
 #include "binding/sparse/subscript.h"
 
-#include "formats/convert.h"
 #include "ops/filter.h"
-#include "ops/line_tasks.h"
 #include "ops/lookup.h"
-#include "ops/reshape.h"
-#include "ops/take.h"
+#include "ops/subscript.h"
 
+/* The index array of an axis that has one. */
 typedef struct {
-    enum { SLICE, INTEGER, ARRAY } kind;
-    ct_selection chosen;
     PyArrayObject *array; /* owned */
     ct_array ids;         /* its items, checked */
-} choice;
+} listing;
 
 typedef struct {
     const ct_sparse *a;
     int taken; /* how many axes have their choice */
-    choice *axes;
+    ct_choice *axes;
+    listing *lists;
     int arrays;
     ct_py_shape shape; /* of the result; until the end, without the axes that arrays give */
     /* Arrays and integers put their axes where the first of them stood, or in front of all others
@@ -30,8 +26,8 @@ typedef struct {
 
 static void subscript_release(subscript *key) {
     for (int axis = 0; axis < key->taken; axis++) {
-        Py_XDECREF((PyObject *)key->axes[axis].array);
-        ct_array_release(&key->axes[axis].ids);
+        Py_XDECREF((PyObject *)key->lists[axis].array);
+        ct_array_release(&key->lists[axis].ids);
     }
 }
 
@@ -53,15 +49,17 @@ static int add_slice(subscript *key, PyObject *slice) {
     Py_ssize_t start = 0, stop = PY_SSIZE_T_MAX, step = 1;
     if (slice && PySlice_Unpack(slice, &start, &stop, &step) < 0) return -1;
     int64_t count = PySlice_AdjustIndices(key->a->shape[key->taken], &start, &stop, step);
+    key->lists[key->taken] = (listing){0};
     key->axes[key->taken++] =
-        (choice){SLICE, .chosen = {count ? start : 0, count > 1 ? step : 1, count, NULL}};
+        (ct_choice){CT_BY_SLICE, .chosen = {count ? start : 0, count > 1 ? step : 1, count, NULL}};
     return add_side(key, count);
 }
 
-static void add_advanced(subscript *key, choice next) {
+static void add_advanced(subscript *key, ct_choice next, PyArrayObject *array) {
     if (key->progress == BEFORE_ARRAYS) key->array_axis = key->shape.ndim;
     key->progress = key->progress <= AMONG_ARRAYS ? AMONG_ARRAYS : SEPARATED;
-    key->arrays += next.kind == ARRAY;
+    key->arrays += array != NULL;
+    key->lists[key->taken] = (listing){.array = array};
     key->axes[key->taken++] = next;
 }
 
@@ -72,13 +70,13 @@ static int add_integer(subscript *key, PyObject *integer) {
     if (ct_py_check(ct_check_index(&index, key->taken, key->a->shape[key->taken], &error), &error) <
         0)
         return -1;
-    add_advanced(key, (choice){INTEGER, .chosen = {index, 1, 1, NULL}});
+    add_advanced(key, (ct_choice){CT_BY_INTEGER, {index, 1, 1, NULL}}, NULL);
     return 0;
 }
 
 /* Takes over the reference to `array`, which may be NULL. */
 static int add_array(subscript *key, PyObject *array) {
-    if (array) add_advanced(key, (choice){ARRAY, .array = (PyArrayObject *)array});
+    if (array) add_advanced(key, (ct_choice){.kind = CT_BY_ARRAY}, (PyArrayObject *)array);
     return array ? 0 : -1;
 }
 
@@ -196,13 +194,13 @@ static int read_key(subscript *key, PyObject *object) {
 
 static int broadcast_arrays(ct_py_shape *shape, const subscript *key) {
     shape->ndim = 0;
-    for (const choice *axis = key->axes; axis < key->axes + key->taken; axis++)
+    for (const listing *axis = key->lists; axis < key->lists + key->taken; axis++)
         if (axis->array && PyArray_NDIM(axis->array) > shape->ndim)
             shape->ndim = PyArray_NDIM(axis->array);
     if (key->shape.ndim + shape->ndim > CT_MAX_RANK) return too_many_axes();
     for (int i = 0; i < shape->ndim; i++)
         shape->sides[i] = 1;
-    for (const choice *axis = key->axes; axis < key->axes + key->taken; axis++) {
+    for (const listing *axis = key->lists; axis < key->lists + key->taken; axis++) {
         int ndim = axis->array ? PyArray_NDIM(axis->array) : 0;
         for (int i = 0; i < ndim; i++) {
             int64_t side = PyArray_DIM(axis->array, i),
@@ -223,7 +221,7 @@ static int broadcast_arrays(ct_py_shape *shape, const subscript *key) {
 static bool arrays_form_grid(const subscript *key, int ndim) {
     if (key->arrays == 1 || key->arrays != ndim) return key->arrays == 1;
     int own = 0;
-    for (const choice *axis = key->axes; axis < key->axes + key->taken; axis++) {
+    for (const listing *axis = key->lists; axis < key->lists + key->taken; axis++) {
         if (!axis->array) continue;
         int missing = ndim - PyArray_NDIM(axis->array);
         for (int i = missing; i < ndim; i++)
@@ -235,9 +233,10 @@ static bool arrays_form_grid(const subscript *key, int ndim) {
 
 /* Lists and checks the indices of an axis, repeated to fill `shape` unless that is NULL. */
 static int list_ids(subscript *key, int axis, const ct_py_shape *shape) {
-    choice *own = &key->axes[axis];
+    listing *own = &key->lists[axis];
+    ct_selection *chosen = &key->axes[axis].chosen;
     CT_REF(PyObject) given =
-        own->array ? Py_NewRef((PyObject *)own->array) : PyLong_FromLongLong(own->chosen.start);
+        own->array ? Py_NewRef((PyObject *)own->array) : PyLong_FromLongLong(chosen->start);
     bool natural = own->array && PyArray_ISUNSIGNED(own->array);
     ct_dtype dtype = natural ? CT_U64 : CT_I64;
     CT_REF(PyArrayObject) flat = NULL;
@@ -254,100 +253,13 @@ static int list_ids(subscript *key, int axis, const ct_py_shape *shape) {
     if (CT_RUN(items.length, ct_check_indices(&own->ids, &items, axis, key->a->shape[axis], &error),
                &error) < 0)
         return -1;
-    own->chosen = (ct_selection){.count = own->ids.length, .ids = own->ids.data};
+    *chosen = (ct_selection){.count = own->ids.length, .ids = own->ids.data};
     return 0;
 }
 
 /* ---- Taking ---- */
 
-/* Replaces `*a` with what `call` makes of `before`, its former value. */
-#define STEP(a, call)                                                                              \
-    do {                                                                                           \
-        CT_SCOPED(ct_sparse) before = {0};                                                         \
-        ct_sparse_move(&before, a);                                                                \
-        CT_TRY(call);                                                                              \
-    } while (0)
-
-/* Takes the axes one by one, lines first, since that leaves the least to look at. If `paired`,
- * leaves out those that have arrays. */
-static ct_status take_each(ct_sparse *out, const subscript *key, bool paired, ct_error *error) {
-    const ct_sparse *a = key->a;
-    bool started = false;
-    for (int turn = 0; turn < a->ndim; turn++) {
-        int axis = a->format == CT_CSC ? 1 - turn : turn;
-        const ct_selection *chosen = &key->axes[axis].chosen;
-        if (chosen->ids ? paired : chosen->step == 1 && chosen->count == a->shape[axis]) continue;
-        if (started)
-            STEP(out, ct_sparse_take(out, &before, axis, chosen, error));
-        else
-            CT_TRY(ct_sparse_take(out, a, axis, chosen, error));
-        started = true;
-    }
-    if (!started) ct_sparse_share(out, a);
-    return CT_OK;
-}
-
-static ct_status move_arrays_to_front(ct_sparse *a, const subscript *key, ct_error *error) {
-    int order[CT_MAX_RANK] = {0}, count = 0;
-    for (int slices = 0; slices < 2; slices++)
-        for (int axis = 0; axis < a->ndim; axis++)
-            if ((key->axes[axis].kind == SLICE) == slices) order[count++] = axis;
-    STEP(a, ct_sparse_permute(a, &before, order, error));
-    return CT_OK;
-}
-
-/* Merges the axes that have arrays, which are adjacent in `a`, and takes from that one. */
-static ct_status take_paired(ct_sparse *a, const subscript *key, ct_error *error) {
-    CT_SCOPED(ct_array) merged = {0};
-    int64_t shape[3] = {1, 1, 1};
-    CT_TRY(ct_check_size(key->a->ndim, key->a->shape, "indexing with several arrays", error));
-    for (int axis = 0; axis < key->taken; axis++) {
-        const choice *own = &key->axes[axis];
-        int64_t side = key->a->shape[axis];
-        if (own->kind == SLICE) {
-            shape[merged.buffer || key->progress == SEPARATED ? 2 : 0] *= own->chosen.count;
-            continue;
-        }
-        if (!merged.buffer) CT_TRY(ct_array_zeros(&merged, CT_I64, own->chosen.count, error));
-        int64_t *ids = merged.data;
-        for (int64_t i = 0; i < merged.length; i++)
-            ids[i] = ids[i] * side + own->chosen.ids[i];
-        shape[1] *= side;
-    }
-    STEP(a, ct_sparse_reshape(a, &before, 3, shape, error));
-    ct_selection chosen = {.count = merged.length, .ids = merged.data};
-    STEP(a, ct_sparse_take(a, &before, 1, &chosen, error));
-    return CT_OK;
-}
-
-static ct_status take_all(ct_sparse *out, const subscript *key, bool paired, ct_error *error) {
-    const ct_sparse *a = key->a;
-    if (a->format == CT_CSR || a->format == CT_CSC) {
-        const choice *line = &key->axes[ct_line_axis(a)], *other = &key->axes[!ct_line_axis(a)];
-        if (line->kind == INTEGER && key->shape.ndim == 1 && other->chosen.step == 1 &&
-            other->chosen.count == ct_line_length(a) && other->kind == SLICE)
-            return ct_sparse_line(out, a, line->chosen.start, error);
-    }
-    CT_TRY(take_each(out, key, paired, error));
-    if (key->arrays && key->progress == SEPARATED) CT_TRY(move_arrays_to_front(out, key, error));
-    if (paired) CT_TRY(take_paired(out, key, error));
-    if (!ct_has_shape(out, key->shape.ndim, key->shape.sides))
-        STEP(out, ct_sparse_reshape(out, &before, key->shape.ndim, key->shape.sides, error));
-    return CT_OK;
-}
-
-/* A guess, which only decides whether to release the GIL. */
-static int64_t work_of(const subscript *key) {
-    const ct_sparse *a = key->a;
-    int64_t work = ct_sparse_work(a);
-    if (a->format != CT_CSR && a->format != CT_CSC) return key->arrays ? INT64_MAX : work;
-    const ct_selection *lines = &key->axes[ct_line_axis(a)].chosen,
-                       *rest = &key->axes[!ct_line_axis(a)].chosen;
-    return ct_add_sat(ct_mul_sat(lines->count, work / a->outer.length + 1),
-                      rest->ids ? rest->count : 0);
-}
-
-static PyObject *read_elements(const subscript *key) {
+static PyObject *read_elements(const subscript *key, int64_t work_to_scan) {
     const ct_sparse *a = key->a;
     const int64_t *points[CT_MAX_RANK] = {0};
     for (int axis = 0; axis < a->ndim; axis++) {
@@ -361,7 +273,7 @@ static PyObject *read_elements(const subscript *key) {
         return NULL;
     void *to = many ? PyArray_DATA(many) : one;
     int64_t count = ct_shape_size(key->shape.ndim, key->shape.sides);
-    int64_t work = a->canonical ? ct_mul_sat(count, 16) : work_of(key);
+    int64_t work = a->canonical ? ct_mul_sat(count, 16) : work_to_scan;
     ct_error error;
     if (CT_RUN(work, ct_sparse_lookup(to, a, points, count, &error), &error) < 0) return NULL;
     return many ? Py_NewRef((PyObject *)many) : ct_py_scalar(a->values.dtype, one);
@@ -373,7 +285,8 @@ static int read_arrays(subscript *key, bool *paired) {
     if (broadcast_arrays(&shape, key) < 0) return -1;
     *paired = !arrays_form_grid(key, shape.ndim);
     for (int axis = 0; axis < key->taken; axis++) {
-        bool listed = *paired ? key->axes[axis].kind != SLICE : key->axes[axis].kind == ARRAY;
+        bool listed =
+            *paired ? key->axes[axis].kind != CT_BY_SLICE : key->axes[axis].kind == CT_BY_ARRAY;
         if (listed && list_ids(key, axis, *paired ? &shape : NULL) < 0) return -1;
     }
     int at = key->progress == SEPARATED ? 0 : key->array_axis;
@@ -385,14 +298,18 @@ static int read_arrays(subscript *key, bool *paired) {
 }
 
 PyObject *ct_py_subscript(PyObject *self, PyObject *object) {
-    choice axes[CT_MAX_RANK];
-    CT_SCOPED(subscript) key = {ct_py_sparse_of(self), .axes = axes};
+    ct_choice axes[CT_MAX_RANK];
+    listing lists[CT_MAX_RANK];
+    CT_SCOPED(subscript) key = {ct_py_sparse_of(self), .axes = axes, .lists = lists};
     if (read_key(&key, object) < 0) return NULL;
     bool only_points = key.shape.ndim == 0, paired = false;
     if (key.arrays && read_arrays(&key, &paired) < 0) return NULL;
-    if (only_points && (paired || !key.arrays)) return read_elements(&key);
+    bool arrays_first = key.arrays && key.progress == SEPARATED;
+    ct_subscript choices = {key.a, axes, paired, arrays_first, key.shape.ndim, key.shape.sides};
+    int64_t work = ct_subscript_work(&choices);
+    if (only_points && (paired || !key.arrays)) return read_elements(&key, work);
     CT_SCOPED(ct_sparse) result = {0};
     ct_error error;
-    if (CT_RUN(work_of(&key), take_all(&result, &key, paired, &error), &error) < 0) return NULL;
+    if (CT_RUN(work, ct_sparse_subscript(&result, &choices, &error), &error) < 0) return NULL;
     return ct_py_sparse_result(self, &result);
 }
