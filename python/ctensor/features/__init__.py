@@ -6,8 +6,8 @@ from typing import Any
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath, as_path, replacing
 from ctensor.features import _archive
+from ctensor.features._composites import build
 from ctensor.features._stage import Recipe
-from ctensor.features._stages import build
 
 __all__ = ["Featurizer", "from_sklearn", "load"]
 
