@@ -179,15 +179,3 @@ def common_dtype(columns: list[NDArray[Any]], names: list[Any]) -> np.dtype[Any]
         for values, name in zip(columns, names, strict=True):
             _refuse_rounding(_first_rounded(values), f"column {name!r}")
     return dtype
-
-
-def to_array(obj: Any) -> NDArray[Any]:
-    """Return a column or a table as the array that `ct.Tensor` and `ct.sparse` read."""
-    if (names := column_names(obj)) is None:
-        return read_numbers(obj, "the column")
-    columns = [
-        read_numbers(column_of(obj, i, name), f"column {name!r}") for i, name in enumerate(names)
-    ]
-    if all(values.dtype.kind in "OUS" for values in columns):
-        return np.array(columns, object).reshape(len(names), len(obj)).T
-    return np.array(columns, common_dtype(columns, names)).T
