@@ -47,6 +47,7 @@ CT_INLINE PyObject *ct_py_utf8(PyObject *object, ct_text *out) {
     return object;
 }
 
+PyObject *ct_py_build_lexicon(PyObject *module, PyObject *args);
 PyObject *ct_py_vectorize_documents(PyObject *module, PyObject *args);
 PyObject *ct_py_join_tokens(PyObject *module, PyObject *tokens);
 PyObject *ct_py_vectorize_records(PyObject *module, PyObject *args);
