@@ -17,7 +17,8 @@ typedef struct {
     ct_lines_fn extreme_runs;
     bool (*extreme_scattered)(const ordering *job, const int64_t *sizes);
     int64_t (*find)(const ordering *job, int64_t g, int64_t start, int64_t stop, bool *is_zero);
-    ct_lines_fn flag_top;
+    ct_lines_fn flag_top, list_top;
+    int64_t candidate_size;
 } kernels;
 
 struct ordering {
@@ -31,9 +32,8 @@ struct ordering {
     const void *extremes; /* for positions */
     void *heaps;          /* for the top k: one for each worker */
     int64_t k, heap_stride;
+    int64_t width; /* of a row of listed positions */
 };
-
-#define LESS(a, b) ((a) < (b))
 
 #define VAL float
 #define SSE(name) _mm_##name##_ps
@@ -66,10 +66,6 @@ struct ordering {
 #define LOWEST 0
 #define HIGHEST UINT64_MAX
 #include "ops/order.inc"
-
-#undef LESS
-#define LESS(a, b)                                                                                 \
-    (__real__(a) < __real__(b) || (__real__(a) == __real__(b) && __imag__(a) < __imag__(b)))
 
 #define VAL double _Complex
 #define TYPED(name) name##_c128
@@ -186,24 +182,37 @@ static ct_status find_runs(ct_array *outer, const ct_sparse *a, ct_error *error)
     return CT_OK;
 }
 
+/* Ranks the `values` of each run of job.outer, and flags or lists the best job.k. */
+static ct_status rank_runs(ordering job, const ct_array *values, bool lists, ct_error *error) {
+    CT_SCOPED(ct_array) keys = {0}, heaps = {0};
+    job.k = ct_min(job.k, values->length);
+    if (!job.k) return CT_OK;
+    CT_TRY(comparable(&keys, values, error));
+    const kernels *use = kernels_for[keys.dtype];
+    int threads = ct_threads_for_lines(&job.outer);
+    job.heap_stride = job.k + CT_CACHE_LINE;
+    CT_TRY(ct_array_new(&heaps, CT_U8, threads * job.heap_stride * use->candidate_size, error));
+    job.values = keys.data;
+    job.heaps = heaps.data;
+    return ct_for_lines(&job.outer, threads, lists ? use->list_top : use->flag_top, &job, error);
+}
+
+ct_status ct_rank_entries(int64_t *positions, const ct_array *outer, const ct_array *values,
+                          int64_t width, ct_error *error) {
+    ordering job = {.outer = *outer, .results = positions, .k = width, .width = width};
+    return rank_runs(job, values, true, error);
+}
+
 static ct_status top_k_of_rows(ct_sparse *out, const ct_sparse *a, int64_t k, ct_error *error) {
     CT_SCOPED(ct_sparse) rows = {0};
-    CT_SCOPED(ct_array) runs = {0}, keys = {0}, flags = {0}, heaps = {0};
+    CT_SCOPED(ct_array) runs = {0}, flags = {0};
     bool few = a->format == CT_COO || ct_is_vast(a->shape[0], ct_sparse_work(a));
     CT_TRY(ct_sparse_guard(&rows, a, few && a->format != CT_CSR ? CT_COO : CT_CSR, true, error));
     if (rows.format == CT_COO) CT_TRY(find_runs(&runs, &rows, error));
-    CT_TRY(comparable(&keys, &rows.values, error));
-    CT_TRY(ct_array_zeros(&flags, CT_U8, keys.length, error));
-    ordering job = {.values = keys.data,
-                    .outer = rows.format == CT_COO ? runs : rows.outer,
-                    .results = flags.data,
-                    .k = ct_min(k, keys.length)};
-    int threads = ct_threads_for_lines(&job.outer);
-    job.heap_stride = job.k + CT_CACHE_LINE;
-    CT_TRY(ct_array_new(&heaps, keys.dtype, threads * job.heap_stride, error));
-    job.heaps = heaps.data;
-    if (k)
-        CT_TRY(ct_for_lines(&job.outer, threads, kernels_for[keys.dtype]->flag_top, &job, error));
+    CT_TRY(ct_array_zeros(&flags, CT_U8, rows.values.length, error));
+    ordering job = {
+        .outer = rows.format == CT_COO ? runs : rows.outer, .results = flags.data, .k = k};
+    CT_TRY(rank_runs(job, &rows.values, false, error));
     if (rows.format == ct_working_format(a)) return ct_sparse_filter(out, &rows, flags.data, error);
     CT_SCOPED(ct_sparse) kept = {0};
     CT_TRY(ct_sparse_filter(&kept, &rows, flags.data, error));

@@ -17,3 +17,8 @@ ct_status ct_group_arg_extremes(ct_array *out, const ct_groups *groups, bool lar
 
 /* Keeps the k largest non-zero entries along `axis` of a vector or matrix. */
 ct_status ct_sparse_top_k(ct_sparse *out, const ct_sparse *a, int64_t k, int axis, ct_error *error);
+
+/* For each run of `values` that the private `outer` points to, starts a row of `positions`, which
+ * is `width` long, with those of its largest entries in order. The rest of the row is untouched. */
+ct_status ct_rank_entries(int64_t *positions, const ct_array *outer, const ct_array *values,
+                          int64_t width, ct_error *error);

@@ -1,21 +1,11 @@
-/* Comparing values of type VAL. Included once for each type, with TYPED(name), LESS(a, b) and the
- * ends of its range, LOWEST and HIGHEST, defined; and for floats SSE(name), which names an
- * intrinsic. */
+/* Comparing values of type VAL. Included once for each type, with TYPED(name) and the ends of its
+ * range, LOWEST and HIGHEST, defined; and for floats SSE(name), which names an intrinsic. */
 
-CT_INLINE bool TYPED(is_nan)(VAL x) {
-    VAL same = x;
-    return x != same;
-}
-
-/* Whether `x` takes over from `best`. */
-CT_INLINE bool TYPED(beats)(bool largest, VAL x, VAL best) {
-    if (TYPED(is_nan)(x) || TYPED(is_nan)(best)) return !TYPED(is_nan)(best);
-    return largest ? LESS(best, x) : LESS(x, best);
-}
+#include "ops/ranking.inc"
 
 /* The better of two, unless `x` is NaN: the form that compiles to one instruction. */
 CT_INLINE VAL TYPED(better)(bool largest, VAL x, VAL best) {
-    return (largest ? LESS(best, x) : LESS(x, best)) ? x : best;
+    return (largest ? TYPED(less)(best, x) : TYPED(less)(x, best)) ? x : best;
 }
 
 CT_INLINE VAL TYPED(extreme_of_run)(bool largest, const VAL *values, int64_t count, VAL best) {
@@ -112,61 +102,42 @@ static int64_t TYPED(find)(const ordering *job, int64_t g, int64_t start, int64_
     return start;
 }
 
-/* Puts `x` at the root of a heap that has its smallest value there, and restores its order. */
-CT_INLINE void TYPED(sift_down)(VAL *heap, int64_t size, int64_t at, VAL x) {
-    for (int64_t child; (child = 2 * at + 1) < size; at = child) {
-        child += child + 1 < size && TYPED(beats)(true, heap[child], heap[child + 1]);
-        if (!TYPED(beats)(true, x, heap[child])) break;
-        heap[at] = heap[child];
+/* The best job->k entries of run g, by their positions. */
+CT_INLINE TYPED(ranking)
+    TYPED(rank_run)(const ordering *job, int64_t g, int worker, bool with_zeros) {
+    const VAL *values = job->values;
+    TYPED(ranking) top = {(TYPED(candidate) *)job->heaps + worker * job->heap_stride, 0, job->k};
+    for (int64_t p = ct_index(job->outer, g), stop = ct_index(job->outer, g + 1); p < stop; p++) {
+        TYPED(candidate) x = {values[p], p};
+        if (TYPED(has_place_for)(&top, x) && (with_zeros || x.score != 0)) TYPED(admit)(&top, x);
     }
-    heap[at] = x;
-}
-
-/* Gathers the k largest non-zero values in a heap. False if there are not so many. */
-static bool TYPED(fill_heap)(VAL *heap, int64_t k, const VAL *values, int64_t count) {
-    int64_t p = 0, size = 0;
-    for (; p < count && size < k; p++) {
-        heap[size] = values[p];
-        size += heap[size] != 0;
-    }
-    if (size < k) return false;
-    for (int64_t at = k / 2 - 1; at >= 0; at--)
-        TYPED(sift_down)(heap, k, at, heap[at]);
-    for (; p < count; p++)
-        if (TYPED(beats)(true, values[p], heap[0]) && values[p] != 0)
-            TYPED(sift_down)(heap, k, 0, values[p]);
-    return true;
+    return top;
 }
 
 static void TYPED(flag_top)(const void *context, int64_t first, int64_t last, int worker) {
     const ordering *job = context;
-    int64_t k = job->k;
-    VAL *heap = (VAL *)job->heaps + worker * job->heap_stride;
+    uint8_t *flags = job->results;
     for (int64_t g = first; g < last; g++) {
-        int64_t start = ct_index(job->outer, g), size = ct_index(job->outer, g + 1) - start;
-        const VAL *values = (const VAL *)job->values + start;
-        uint8_t *flags = (uint8_t *)job->results + start;
-        if (size <= k || !TYPED(fill_heap)(heap, k, values, size)) {
-            for (int64_t p = 0; p < size; p++)
-                flags[p] = values[p] != 0;
-            continue;
-        }
-        VAL least = heap[0];
-        int64_t ties = 0;
-        for (int64_t at = 0; at < k; at++)
-            ties += !TYPED(beats)(true, heap[at], least);
-        for (int64_t p = 0; p < size; p++) {
-            VAL x = values[p];
-            bool takes_tie =
-                ties > 0 && !TYPED(beats)(true, least, x) && !TYPED(beats)(true, x, least);
-            ties -= takes_tie;
-            flags[p] = takes_tie | (TYPED(beats)(true, x, least) & (x != 0));
-        }
+        TYPED(ranking) top = TYPED(rank_run)(job, g, worker, false);
+        for (int64_t i = 0; i < top.size; i++)
+            flags[top.best[i].id] = 1;
     }
 }
 
-static const kernels TYPED(kernels) = {TYPED(extreme_runs), TYPED(extreme_scattered), TYPED(find),
-                                       TYPED(flag_top)};
+static void TYPED(list_top)(const void *context, int64_t first, int64_t last, int worker) {
+    const ordering *job = context;
+    for (int64_t g = first; g < last; g++) {
+        int64_t *positions = (int64_t *)job->results + g * job->width;
+        TYPED(ranking) top = TYPED(rank_run)(job, g, worker, true);
+        TYPED(sort_ranking)(&top);
+        for (int64_t i = 0; i < top.size; i++)
+            positions[i] = top.best[i].id;
+    }
+}
+
+static const kernels TYPED(kernels) = {TYPED(extreme_runs), TYPED(extreme_scattered),
+                                       TYPED(find),         TYPED(flag_top),
+                                       TYPED(list_top),     sizeof(TYPED(candidate))};
 
 #undef VAL
 #undef SSE
