@@ -17,18 +17,6 @@
 PARTS(DECLARE)
 static const ct_py_part *const parts[] = {PARTS(LIST) NULL};
 
-PyTypeObject *ct_py_add_type(PyObject *module, PyType_Spec *spec) {
-    PyTypeObject *type = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
-    if (type && PyModule_AddType(module, type) < 0) Py_CLEAR(type);
-    return type;
-}
-
-void ct_py_free_instance(PyObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-    Py_DECREF(type);
-}
-
 static int module_exec(PyObject *module) {
     if (PyArray_ImportNumPyAPI() < 0) return -1;
     ct_py_state *state = ct_py_module_state(module);

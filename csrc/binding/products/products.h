@@ -14,6 +14,9 @@ PyObject *ct_py_plan_transposed(PyObject *plan);
 /* The SparseTensor that a Plan stands for. */
 PyObject *ct_py_plan_to_sparse(PyObject *plan);
 
+/* left @ right, where either is a SparseTensor or a Plan. May return NotImplemented. */
+PyObject *ct_py_matmul(PyObject *left, PyObject *right);
+
 /* matvec and its relatives, by which scipy's solvers know a linear operator. */
 PyObject *ct_py_matvec(PyObject *self, PyObject *x);
 PyObject *ct_py_rmatvec(PyObject *self, PyObject *x);
