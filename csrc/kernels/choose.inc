@@ -3,15 +3,15 @@
  *
  * An instruction set that names a NARROWER_ISA leaves to it what cannot fill its vectors, and the
  * kernels that wait on scalar loads of x. */
-#include "kernels/vec_common.inc"
+#include "kernels/isa/vec_common.inc"
+#include "kernels/spmm/strip.inc"
 #include "kernels/widen.inc"
 
-#include "kernels/blocks.inc"
 #include "kernels/combine.inc"
-#include "kernels/spmm.inc"
-#include "kernels/spmm_rows.inc"
-#include "kernels/spmm_scatter.inc"
-#include "kernels/spmm_sliced.inc"
+#include "kernels/spmm/rows.inc"
+#include "kernels/spmm/scatter.inc"
+#include "kernels/spmm/slices.inc"
+#include "kernels/spmv/blocks.inc"
 
 #define COMPLEX_DTYPE (DTYPE == CT_F32 ? CT_C64 : CT_C128)
 
@@ -20,14 +20,14 @@
 #define NARROW(kernel) NARROWER_ISA.kernels[DTYPE]->kernel
 #define NARROW_COMPLEX NARROWER_ISA.kernels[COMPLEX_DTYPE]->gather
 #else
-#include "kernels/strips.inc"
+#include "kernels/spmv/strips.inc"
 
-#include "kernels/columns.inc"
-#include "kernels/coordinates.inc"
-#include "kernels/even_rows.inc"
-#include "kernels/long_rows.inc"
-#include "kernels/short_rows.inc"
-#include "kernels/sliced.inc"
+#include "kernels/spmv/columns.inc"
+#include "kernels/spmv/coordinates.inc"
+#include "kernels/spmv/even_rows.inc"
+#include "kernels/spmv/long_rows.inc"
+#include "kernels/spmv/short_rows.inc"
+#include "kernels/spmv/slices.inc"
 
 #define IS_NARROW(width) ((width) == 1)
 #define NARROW(kernel) TYPED(kernel##_vector)
@@ -78,7 +78,7 @@ static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_
     return kernel(a, dense, first_line, end_line);
 }
 
-static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
+static void TYPED(sliced)(const ct_packed *a, const ct_band *band, const ct_operands *dense) {
     (IS_NARROW(dense->width) ? NARROW(sliced) : TYPED(sliced_spmm))(a, band, dense);
 }
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "kernels/prelude.h"
+#include "kernels/isa/prelude.h"
 
 alignas(CT_CACHE_LINE) const int64_t ct_lane_ramp[] = {-1, -1, -1, -1, -1, -1, -1, -1,
                                                        -1, -1, -1, -1, -1, -1, -1, -1};

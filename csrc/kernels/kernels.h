@@ -6,7 +6,7 @@
 #pragma once
 
 #include "formats/indices.h"
-#include "formats/sliced.h"
+#include "formats/packed/packed.h"
 
 /* From this mean length on, SpMV takes one row at a time. */
 #define CT_LONG_ROW 32
@@ -42,7 +42,7 @@ typedef struct {
     /* Lines are columns, or are not used for coordinates. Adds to all of y. */
     ct_kernel scatter;
     /* Overwrites the rows of one band of a packed matrix; y starts at the band's first row. */
-    void (*sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense);
+    void (*sliced)(const ct_packed *a, const ct_band *band, const ct_operands *dense);
     /* Converts n contiguous values to the accumulator type. */
     void (*widen)(void *to, ct_dtype from_dtype, const void *from, int64_t n);
     /* y = alpha * y + beta * x on n contiguous items. A NULL factor is 1, and a NULL x is 0. */

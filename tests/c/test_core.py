@@ -15,7 +15,7 @@ import pytest
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "csrc"
-PATTERNS = ["base/*.c", "formats/*.c", "kernels/*.c", "ops/product/p*.c"]
+PATTERNS = ["base/*.c", "formats/**/*.c", "kernels/**/*.c", "ops/product/p*.c"]
 LIBRARY = [path for pattern in PATTERNS for path in sorted(CORE.glob(pattern))]
 LIBRARY += [HERE / "check.c", HERE / "samples.c", HERE / "reference.c"]
 FACTOR = int(os.environ.get("CTENSOR_CASE_FACTOR", 1))
@@ -142,7 +142,7 @@ if platform.machine() == "x86_64":
     def test_avx512_products_through_simde(asan_objects, tmp_path):
         require("SIMDe", "cc", "-E", "-xc", "-", source="#include <simde/x86/avx512.h>")
         emulated = ['-DCT_EMULATE_AVX512="emulate_avx512.h"', "-mavx2", "-mfma", "-mf16c"]
-        kernels = [CORE / "kernels/avx512.c"]
+        kernels = [CORE / "kernels/isa/avx512.c"]
         replaced = compile_all("cc", [*ASAN, *emulated, "-Wno-psabi"], kernels, tmp_path)
         program = link("cc", ASAN, asan_objects | replaced, "products", tmp_path)
         check(program, *cases(2 * 10**6, 1200), "avx512")
@@ -153,6 +153,6 @@ if platform.machine() == "x86_64":
         require("qemu-user", "qemu-aarch64", "--version")
         objects = compile_all(compiler, PLAIN, LIBRARY, tmp_path)
         as_shipped = ["-O3", "-Wall", "-Wextra", "-Werror"]
-        objects |= compile_all(compiler, as_shipped, [CORE / "kernels/neon.c"], tmp_path)
+        objects |= compile_all(compiler, as_shipped, [CORE / "kernels/isa/neon.c"], tmp_path)
         program = link(compiler, ["-static"], objects, "products", tmp_path)
         check("qemu-aarch64", program, *cases(3 * 10**6, 1200), "neon")

@@ -6,7 +6,7 @@
 typedef struct {
     int64_t shape[2], nnz;
     ct_dtype dtype;
-    ct_sliced sliced;   /* the layout if it has bands, */
+    ct_packed sliced;   /* the layout if it has bands, */
     ct_sparse fallback; /* and otherwise a canonical copy */
 } ct_plan;
 

@@ -345,7 +345,7 @@ ct_status ct_multiply(const ct_sparse *a, const ct_product *product, ct_error *e
 /* ---- Packed matrices: each task is a band ---- */
 
 typedef struct {
-    const ct_sliced *a;
+    const ct_packed *a;
     const ct_product_io *io;
 } sliced_job;
 
@@ -359,7 +359,7 @@ static bool is_better_unpacked(const sliced_job *job) {
 static ct_status multiply_unpacked(const sliced_job *job, int64_t band, const ct_operands *dense,
                                    ct_error *error) {
     CT_SCOPED(ct_sparse) rows = {0};
-    CT_TRY(ct_sliced_unpack(&rows, job->a, band, band + 1, job->io->dtype, error));
+    CT_TRY(ct_packed_unpack(&rows, job->a, band, band + 1, job->io->dtype, error));
     ct_entries entries = job_for(&rows, job->io).entries;
     entries.end_entry = rows.values.length;
     entries.values = rows.values.data;
@@ -370,7 +370,7 @@ static ct_status multiply_unpacked(const sliced_job *job, int64_t band, const ct
 static ct_status band_task(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker;
     const sliced_job *job = context;
-    const ct_band *band = ct_sliced_band(job->a, task);
+    const ct_band *band = ct_packed_band(job->a, task);
     CT_SCOPED(ct_array) sums = {0};
     ct_operands dense;
     CT_TRY(ct_aim_at_rows(&dense, job->io, band->first_row, band->rows, &sums, error));
@@ -382,7 +382,7 @@ static ct_status band_task(void *context, int64_t task, int worker, ct_error *er
     return CT_OK;
 }
 
-ct_status ct_multiply_sliced(const ct_sliced *a, const ct_product *product, ct_error *error) {
+ct_status ct_multiply_packed(const ct_packed *a, const ct_product *product, ct_error *error) {
     if (product->y.cols == 0) return CT_OK;
     CT_SCOPED(ct_product_io) io = {0};
     CT_TRY(ct_product_io_open(&io, product, a->nnz, false, error));

@@ -1,7 +1,7 @@
 /* Sparse times dense. A product from the left is this one on the transposes. */
 #pragma once
 
-#include "formats/sliced.h"
+#include "formats/packed/packed.h"
 #include "formats/sparse.h"
 
 typedef enum {
@@ -22,7 +22,7 @@ typedef struct {
 } ct_product;
 
 ct_status ct_multiply(const ct_sparse *a, const ct_product *product, ct_error *error);
-ct_status ct_multiply_sliced(const ct_sliced *a, const ct_product *product, ct_error *error);
+ct_status ct_multiply_packed(const ct_packed *a, const ct_product *product, ct_error *error);
 
 /* What a product costs, in the units of base/threads.h. */
 static inline int64_t ct_product_work(int64_t entries, int64_t rows, const ct_matrix *y) {

@@ -1,12 +1,12 @@
-#include "formats/sliced.h"
+#include "formats/packed/packed.h"
 
 #include "base/interrupt.h"
 
-int64_t ct_sliced_bytes(const ct_sliced *a) {
+int64_t ct_packed_bytes(const ct_packed *a) {
     return a->bands.length + a->storage.length;
 }
 
-void ct_sliced_release(ct_sliced *a) {
+void ct_packed_release(ct_packed *a) {
     ct_array_release(&a->bands);
     ct_array_release(&a->storage);
     a->band_count = 0;
@@ -23,7 +23,7 @@ CT_INLINE void copy_lane(const ct_sparse *out, int64_t to, const uint32_t *colum
 }
 
 /* Appends each piece to its row, whose cursor is outer[top + row + 1]. */
-static void place_pieces(ct_sparse *out, int64_t top, const ct_sliced *a, const ct_band *band) {
+static void place_pieces(ct_sparse *out, int64_t top, const ct_packed *a, const ct_band *band) {
     uint32_t columns[CT_SLICE_ROOM] = {0};
     double values[CT_SLICE_ROOM]; /* room for any real dtype */
     int64_t size = ct_item_size(out->values.dtype);
@@ -47,7 +47,7 @@ static void place_pieces(ct_sparse *out, int64_t top, const ct_sliced *a, const 
 }
 
 /* Fills the rows of `out` from `top` on with a band. The rows before are complete. */
-static void unpack_band(ct_sparse *out, int64_t top, const ct_sliced *a, const ct_band *band) {
+static void unpack_band(ct_sparse *out, int64_t top, const ct_packed *a, const ct_band *band) {
     const ct_array outer = out->outer;
     memset(ct_array_item(&outer, top + 1), 0, (size_t)(band->rows * ct_item_size(outer.dtype)));
     for (ct_slice_cursor at = ct_first_slice(band); at.slice < at.end; ct_next_slice(a, &at)) {
@@ -64,18 +64,18 @@ static void unpack_band(ct_sparse *out, int64_t top, const ct_sliced *a, const c
     place_pieces(out, top, a, band);
 }
 
-ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, int64_t first_band, int64_t end_band,
+ct_status ct_packed_unpack(ct_sparse *out, const ct_packed *a, int64_t first_band, int64_t end_band,
                            ct_dtype dtype, ct_error *error) {
     int64_t rows = 0, entries = 0;
     for (int64_t i = first_band; i < end_band; i++) {
-        rows += ct_sliced_band(a, i)->rows;
-        entries += ct_sliced_band(a, i)->entries;
+        rows += ct_packed_band(a, i)->rows;
+        entries += ct_packed_band(a, i)->entries;
     }
     CT_TRY(ct_compressed_new(out, CT_CSR, dtype, rows, a->shape[1], entries, error));
     ct_set_index(out->outer, 0, 0);
-    for (int64_t i = first_band, top = 0; i < end_band; top += ct_sliced_band(a, i++)->rows) {
+    for (int64_t i = first_band, top = 0; i < end_band; top += ct_packed_band(a, i++)->rows) {
         if (i > first_band) CT_TRY(ct_poll_interrupt(error));
-        unpack_band(out, top, a, ct_sliced_band(a, i));
+        unpack_band(out, top, a, ct_packed_band(a, i));
     }
     out->canonical = false;
     return CT_OK;

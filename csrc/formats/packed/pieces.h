@@ -1,7 +1,7 @@
 /* The first step of packing a band: cutting its rows into pieces, and dealing those to lanes. */
 #pragma once
 
-#include "formats/sliced.h"
+#include "formats/packed/packed.h"
 
 /* A band's own view of the matrix: rows and entries count from its first. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "formats/sliced_pieces.h"
+#include "formats/packed/pieces.h"
 
 /* Sorting more rows than SORTED_ROWS together saves no padding, and scatters reads and writes. */
 enum { LANES = CT_SLICE_LANES, SAMPLED_ROWS = 32, SORTED_ROWS = 1024 };

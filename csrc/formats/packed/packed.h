@@ -56,7 +56,7 @@ typedef struct {
     int64_t band_count;
     ct_array bands;   /* of ct_band */
     ct_array storage; /* what the bands point into */
-} ct_sliced;
+} ct_packed;
 
 typedef struct {
     const ct_slice *slice, *end;
@@ -65,7 +65,7 @@ typedef struct {
     int64_t row; /* of the first lane, where the lanes are in order */
 } ct_slice_cursor;
 
-static inline const ct_band *ct_sliced_band(const ct_sliced *a, int64_t index) {
+static inline const ct_band *ct_packed_band(const ct_packed *a, int64_t index) {
     return (const ct_band *)a->bands.data + index;
 }
 
@@ -81,7 +81,7 @@ CT_INLINE ct_slice_cursor ct_first_slice(const ct_band *band) {
                              band->values,    0};
 }
 
-CT_INLINE void ct_next_slice(const ct_sliced *a, ct_slice_cursor *at) {
+CT_INLINE void ct_next_slice(const ct_packed *a, ct_slice_cursor *at) {
     at->columns += at->slice->steps * ct_step_bytes(at->slice->kind);
     at->values += (int64_t)at->slice->steps * CT_SLICE_LANES * a->value_size;
     at->row += CT_SLICE_LANES;
@@ -113,7 +113,7 @@ CT_INLINE void ct_decode_columns(const ct_slice_cursor *at, uint32_t *columns) {
 }
 
 /* The same with the values, as `dtype`. Both arrays have room for CT_SLICE_ROOM items. */
-static inline void ct_decode_slice(const ct_sliced *a, const ct_slice_cursor *at, uint32_t *columns,
+static inline void ct_decode_slice(const ct_packed *a, const ct_slice_cursor *at, uint32_t *columns,
                                    ct_dtype dtype, void *values) {
     int64_t n = (int64_t)at->slice->steps * CT_SLICE_LANES;
     ct_decode_columns(at, columns);
@@ -125,11 +125,11 @@ static inline void ct_decode_slice(const ct_sliced *a, const ct_slice_cursor *at
 
 /* Packs a canonical CT_CSR matrix with private indices. Leaves `out` without bands where the
  * layout does not suit: complex or huge values, more than 2^32 columns, hardly any entries. */
-ct_status ct_sliced_pack(ct_sliced *out, const ct_sparse *a, ct_error *error);
+ct_status ct_packed_pack(ct_packed *out, const ct_sparse *a, ct_error *error);
 
 /* Some bands as a CT_CSR matrix of a real `dtype`. The entries of a row may be out of order. */
-ct_status ct_sliced_unpack(ct_sparse *out, const ct_sliced *a, int64_t first_band, int64_t end_band,
+ct_status ct_packed_unpack(ct_sparse *out, const ct_packed *a, int64_t first_band, int64_t end_band,
                            ct_dtype dtype, ct_error *error);
 
-int64_t ct_sliced_bytes(const ct_sliced *a);
-void ct_sliced_release(ct_sliced *a);
+int64_t ct_packed_bytes(const ct_packed *a);
+void ct_packed_release(ct_packed *a);

@@ -6,22 +6,22 @@
 #define VAL uint32_t
 #define DTYPE CT_U32
 #define TYPED(name) name##_u32
-#include "kernels/portable.inc"
+#include "kernels/isa/portable.inc"
 
 #define VAL uint64_t
 #define DTYPE CT_U64
 #define TYPED(name) name##_u64
-#include "kernels/portable.inc"
+#include "kernels/isa/portable.inc"
 
 #define VAL float
 #define DTYPE CT_F32
 #define TYPED(name) name##_f32
-#include "kernels/portable.inc"
+#include "kernels/isa/portable.inc"
 
 #define VAL double
 #define DTYPE CT_F64
 #define TYPED(name) name##_f64
-#include "kernels/portable.inc"
+#include "kernels/isa/portable.inc"
 
 /* The schoolbook product, as numpy has it. C's own calls a library routine to rescue infinities. */
 #undef MUL
@@ -32,12 +32,12 @@
 #define VAL float _Complex
 #define DTYPE CT_C64
 #define TYPED(name) name##_c64
-#include "kernels/portable.inc"
+#include "kernels/isa/portable.inc"
 
 #define VAL double _Complex
 #define DTYPE CT_C128
 #define TYPED(name) name##_c128
-#include "kernels/portable.inc"
+#include "kernels/isa/portable.inc"
 
 const ct_isa ct_isa_portable = {
     "portable",

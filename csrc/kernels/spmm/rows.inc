@@ -1,4 +1,4 @@
-/* SpMM on borrowed rows, or rows of blocks, in the strips of spmm.inc. */
+/* SpMM on borrowed rows, or rows of blocks, in the strips of strip.inc. */
 
 #define LOOK_AHEAD 12  /* entries */
 #define Y_LOOK_AHEAD 2 /* rows */

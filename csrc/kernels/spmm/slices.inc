@@ -1,4 +1,4 @@
-/* SpMM on the packed layout, in the strips of spmm.inc. */
+/* SpMM on the packed layout, in the strips of strip.inc. */
 
 /* One slice, with its values in the accumulator's type and a column for each lane of each step. */
 typedef struct {
@@ -55,7 +55,7 @@ typedef struct {
     alignas(VEC_BYTES) uint32_t columns[CT_SLICE_ROOM];
 } TYPED(slice_room);
 
-CT_INLINE void TYPED(multiply_slices)(const TYPED(strip) s, const ct_sliced *a, ct_slice_cursor at,
+CT_INLINE void TYPED(multiply_slices)(const TYPED(strip) s, const ct_packed *a, ct_slice_cursor at,
                                       TYPED(slice_room) * room, int64_t rows) {
     for (; at.slice < at.end; ct_next_slice(a, &at)) {
         const VAL *values = a->stored == DTYPE ? (const VAL *)at.values : room->values;
@@ -77,7 +77,7 @@ CT_INLINE void TYPED(multiply_slices)(const TYPED(strip) s, const ct_sliced *a, 
 }
 
 #define SLICED_KERNEL(name, count)                                                                 \
-    static void TYPED(name##_##count)(TYPED(strip) s, const ct_sliced *a, const ct_band *band,     \
+    static void TYPED(name##_##count)(TYPED(strip) s, const ct_packed *a, const ct_band *band,     \
                                       TYPED(slice_room) * room) {                                  \
         s.vectors = count;                                                                         \
         s.parts = 1;                                                                               \
@@ -85,7 +85,7 @@ CT_INLINE void TYPED(multiply_slices)(const TYPED(strip) s, const ct_sliced *a, 
     }
 EACH_COUNT(SLICED_KERNEL, slices)
 
-static void TYPED(sliced_spmm)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
+static void TYPED(sliced_spmm)(const ct_packed *a, const ct_band *band, const ct_operands *dense) {
     static __typeof__(&TYPED(slices_0)) const kernels[] = {EACH_COUNT(BY_COUNT, slices)};
     TYPED(slice_room) room;
     for (int64_t i = 0; !a->value_size && i < CT_SLICE_ROOM; i++)

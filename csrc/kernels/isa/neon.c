@@ -1,10 +1,10 @@
-#include "kernels/prelude.h"
+#include "kernels/isa/prelude.h"
 
 #if defined(__aarch64__)
 #include <arm_neon.h>
 
-#include "kernels/vec_neon.h"
-#include "kernels/vector_types.inc"
+#include "kernels/isa/vec_neon.h"
+#include "kernels/isa/vector_types.inc"
 
 const ct_isa ct_isa_neon = {"neon", NULL, CT_VECTOR_KERNELS};
 #endif

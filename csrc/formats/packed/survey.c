@@ -1,4 +1,4 @@
-#include "formats/sliced_survey.h"
+#include "formats/packed/survey.h"
 
 #include <math.h>
 
@@ -51,7 +51,7 @@ static bool can_store(ct_dtype stored, const ct_array *values, double constant) 
     return true;
 }
 
-static bool choose_values(ct_sliced *out, const ct_array *values) {
+static bool choose_values(ct_packed *out, const ct_array *values) {
     static const ct_dtype narrowest_first[] = {CT_BOOL, CT_I8, CT_I16, CT_F16, CT_F32, CT_F64};
     ct_cast(CT_F64, &out->constant, values->dtype, values->data, 0, 1);
     for (size_t i = 0; i < CT_COUNT_OF(narrowest_first); i++) {
@@ -104,8 +104,8 @@ static bool has_giant_row(const ct_sparse *a) {
     return giant;
 }
 
-bool ct_sliced_survey(ct_sliced *out, const ct_sparse *a) {
-    *out = (ct_sliced){{a->shape[0], a->shape[1]}, a->values.length, .dtype = a->values.dtype};
+bool ct_packed_survey(ct_packed *out, const ct_sparse *a) {
+    *out = (ct_packed){{a->shape[0], a->shape[1]}, a->values.length, .dtype = a->values.dtype};
     if (out->nnz < FEWEST_ENTRIES || out->dtype >= CT_C64 || a->shape[1] > UINT32_MAX ||
         has_giant_row(a) || !choose_values(out, &a->values))
         return false;
@@ -115,7 +115,7 @@ bool ct_sliced_survey(ct_sliced *out, const ct_sparse *a) {
 
 /* Small bands, and an even number of them, balance threads and keep their rows of y in the cache.
  * With panels they are larger, since each band fetches all of x again. */
-int64_t ct_band_end(const ct_sliced *layout, const ct_sparse *a, int64_t first_row) {
+int64_t ct_band_end(const ct_packed *layout, const ct_sparse *a, int64_t first_row) {
     int64_t entries = layout->panel_width ? ct_min(ct_max(layout->nnz / 16, 1 << 15), 1 << 21)
                                           : ct_min(ct_max(layout->nnz / 48, 1 << 13), 1 << 16);
     entries = ct_ceil_div(layout->nnz, ct_round_up(ct_ceil_div(layout->nnz, entries), 2));

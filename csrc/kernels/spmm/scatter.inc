@@ -1,5 +1,6 @@
-/* SpMM on columns or coordinates, in the strips of spmm.inc. Each entry adds to a row of y, so only
- * one side can stay in registers: a column's row of x, or the row of y that coordinates repeat. */
+/* SpMM on columns or coordinates, in the strips of strip.inc. Each entry adds to a row of y, so
+ * only one side can stay in registers: a column's row of x, or the row of y that coordinates
+ * repeat. */
 
 CT_INLINE void TYPED(load_row)(VEC *to, const TYPED(strip) * s, const VAL *row) {
     CT_UNROLL

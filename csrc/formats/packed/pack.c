@@ -1,10 +1,10 @@
 /* Packing takes two parallel passes over the bands: one lays out the slices and so learns their
  * sizes, and one fills a single allocation. */
-#include "formats/sliced.h"
+#include "formats/packed/packed.h"
 
 #include "base/pool.h"
-#include "formats/sliced_pieces.h"
-#include "formats/sliced_survey.h"
+#include "formats/packed/pieces.h"
+#include "formats/packed/survey.h"
 
 enum { LANES = CT_SLICE_LANES, PACK_WORK_PER_ENTRY = 6 };
 
@@ -15,7 +15,7 @@ typedef struct {
 } band_draft;
 
 typedef struct {
-    ct_sliced *out;
+    ct_packed *out;
     const ct_sparse *a;
     ct_array drafts; /* of band_draft */
 } packer;
@@ -99,7 +99,7 @@ static void fill_values(const ct_slice_cursor *at, const void *values, const ct_
 static ct_status fill_band(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker;
     const packer *job = context;
-    const ct_sliced *out = job->out;
+    const ct_packed *out = job->out;
     const ct_band *band = band_at(job, task);
     const band_draft *draft = draft_at(job, task);
     const ct_piece *pieces = draft->cut.pieces.data;
@@ -140,7 +140,7 @@ static int64_t place_bands(const packer *job, uintptr_t storage) {
     return (int64_t)(next - storage);
 }
 
-static ct_status cut_bands(ct_sliced *out, const ct_sparse *a, ct_error *error) {
+static ct_status cut_bands(ct_packed *out, const ct_sparse *a, ct_error *error) {
     out->bands.dtype = CT_U8;
     for (int64_t row = 0, end; row < a->shape[0]; row = end) {
         end = ct_band_end(out, a, row);
@@ -154,8 +154,8 @@ static ct_status cut_bands(ct_sliced *out, const ct_sparse *a, ct_error *error) 
     return ct_array_resize(&out->bands, out->band_count * (int64_t)sizeof(ct_band), error);
 }
 
-ct_status ct_sliced_pack(ct_sliced *out, const ct_sparse *a, ct_error *error) {
-    if (!ct_sliced_survey(out, a)) return CT_OK;
+ct_status ct_packed_pack(ct_packed *out, const ct_sparse *a, ct_error *error) {
+    if (!ct_packed_survey(out, a)) return CT_OK;
     CT_TRY(cut_bands(out, a, error));
     CT_SCOPED(packer) job = {.out = out, .a = a};
     CT_TRY(

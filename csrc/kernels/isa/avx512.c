@@ -1,4 +1,4 @@
-#include "kernels/prelude.h"
+#include "kernels/isa/prelude.h"
 
 #if defined(__x86_64__)
 #if defined(CT_EMULATE_AVX512) /* the C tests supply the intrinsics, built on AVX2 */
@@ -20,8 +20,8 @@ static bool is_supported(void) {
 #endif
 
 #define NARROWER_ISA ct_isa_avx2
-#include "kernels/vec_avx512.h"
-#include "kernels/vector_types.inc"
+#include "kernels/isa/vec_avx512.h"
+#include "kernels/isa/vector_types.inc"
 
 #if defined(__clang__) && !defined(CT_EMULATE_AVX512)
 #pragma clang attribute pop

@@ -1,4 +1,4 @@
-#include "kernels/prelude.h"
+#include "kernels/isa/prelude.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -14,8 +14,8 @@ static bool is_supported(void) {
 #pragma GCC target("avx2,fma,f16c")
 #endif
 
-#include "kernels/vec_avx2.h"
-#include "kernels/vector_types.inc"
+#include "kernels/isa/vec_avx2.h"
+#include "kernels/isa/vector_types.inc"
 
 #if defined(__clang__)
 #pragma clang attribute pop

@@ -91,7 +91,7 @@ static void TYPED(widen)(void *to, ct_dtype from_dtype, const void *from, int64_
     ct_cast(DTYPE, to, from_dtype, from, ct_item_size(from_dtype), n);
 }
 
-static void TYPED(sliced)(const ct_sliced *a, const ct_band *band, const ct_operands *dense) {
+static void TYPED(sliced)(const ct_packed *a, const ct_band *band, const ct_operands *dense) {
     VAL *y = dense->y, values[CT_SLICE_ROOM];
     uint32_t columns[CT_SLICE_ROOM];
     for (int64_t row = 0; row < band->rows; row++)

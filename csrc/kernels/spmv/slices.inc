@@ -1,4 +1,5 @@
-/* SpMV on the packed layout of formats/sliced.h. The plan owns its indices: nothing is checked. */
+/* SpMV on the packed layout of formats/packed/packed.h. The plan owns its indices: nothing is
+ * checked. */
 
 #define SLICE_VECTORS (CT_SLICE_LANES / LANES)
 #define STREAMED_PLAN (4 << 20) /* bytes; reading ahead costs a smaller one about 5% */
@@ -84,10 +85,10 @@ CT_INLINE void TYPED(store_slice)(VAL *y, const ct_slice_cursor *at, const VEC *
     }
 }
 
-CT_INLINE void TYPED(sum_band)(const ct_sliced *packed, const ct_band *band,
+CT_INLINE void TYPED(sum_band)(const ct_packed *packed, const ct_band *band,
                                const ct_operands *dense, ct_dtype stored, int value_size,
                                bool streams) {
-    const ct_sliced a = {.value_size = value_size};
+    const ct_packed a = {.value_size = value_size};
     const VAL *x = dense->x, constant = (VAL)packed->constant;
     VAL *y = dense->y;
     int64_t rows = band->rows;
@@ -112,7 +113,7 @@ CT_INLINE void TYPED(sum_band)(const ct_sliced *packed, const ct_band *band,
     }
 }
 
-static void TYPED(sliced_vector)(const ct_sliced *a, const ct_band *band,
+static void TYPED(sliced_vector)(const ct_packed *a, const ct_band *band,
                                  const ct_operands *dense) {
 #define SUM(stored, size)                                                                          \
     (a->storage.length > STREAMED_PLAN ? TYPED(sum_band)(a, band, dense, stored, size, true)       \
