@@ -3,11 +3,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "kernels/isa/prelude.h"
-
-alignas(CT_CACHE_LINE) const int64_t ct_lane_ramp[] = {-1, -1, -1, -1, -1, -1, -1, -1,
-                                                       -1, -1, -1, -1, -1, -1, -1, -1};
-
 static const ct_isa *const built[] = {
 #if defined(__x86_64__)
     &ct_isa_avx512,

@@ -15,7 +15,8 @@ import pytest
 
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "csrc"
-PATTERNS = ["base/*.c", "formats/**/*.c", "kernels/**/*.c", "ops/product/p*.c"]
+PATTERNS = ["base/*.c", "formats/**/*.c", "kernels/**/*.c"]
+PATTERNS += [f"ops/product/{name}.c" for name in ("by_*", "job", "packed", "plan", "product*")]
 LIBRARY = [path for pattern in PATTERNS for path in sorted(CORE.glob(pattern))]
 LIBRARY += [HERE / "check.c", HERE / "samples.c", HERE / "reference.c"]
 FACTOR = int(os.environ.get("CTENSOR_CASE_FACTOR", 1))

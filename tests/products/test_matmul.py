@@ -247,3 +247,29 @@ def test_sparse_operands_of_either_rank(rng):
 def test_bad_operands(call, error, message):
     with pytest.raises(error, match=message):
         call(ct.sparse(np.ones((2, 3))))
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "block_sparse", "plan"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_a_widened_product_is_exact_or_refused(form, dtype, shape):
+    top, limit = np.iinfo(dtype).max, np.iinfo("uint32" if dtype[0] == "u" else "int32").max
+
+    def product(terms):
+        a = ct.sparse(np.full((2, terms), top, dtype))
+        block = (1, 1) if form == "block_sparse" else None
+        a = a.optimize() if form == "plan" else a.asformat(form, block)
+        return a @ np.full((terms, *shape), top, dtype)
+
+    fitting = limit // top**2
+    np.testing.assert_array_equal(product(fitting), np.full((2, *shape), fitting * top**2))
+    with pytest.raises(OverflowError, match="int64"):
+        product(fitting + 1)
+
+
+def test_scaling_a_widened_product_is_exact_or_refused():
+    a, x = ct.sparse(np.array([[200, 100]], np.uint8)), np.array([2, 1], np.uint8)
+    assert ct.spmv(a, x, out=np.array([700], np.uint32), alpha=-1, beta=1).tolist() == [200]
+    for alpha in (-1, 2**30, 2**32 + 1):
+        with pytest.raises(OverflowError):
+            ct.spmv(a, x, alpha=alpha)

@@ -1,42 +1,12 @@
 /* Plan, the result of SparseTensor.optimize(). */
 #include "binding/products/products.h"
 
-typedef struct {
-    PyObject_HEAD
-    ct_plan plan;
-    PyObject *_Atomic transposed; /* set once; it does not refer back, so there is no cycle */
-} plan_object;
-
-static void plan_dealloc(PyObject *self) {
-    ct_plan_release(&((plan_object *)self)->plan);
-    Py_XDECREF(atomic_load(&((plan_object *)self)->transposed));
-    ct_py_free_instance(self);
-}
-
-const ct_plan *ct_py_plan_of(PyObject *object) {
-    bool is_plan = PyType_GetSlot(Py_TYPE(object), Py_tp_dealloc) == (void *)plan_dealloc;
-    return is_plan ? &((plan_object *)object)->plan : NULL;
-}
-
 static const ct_plan *plan_of(PyObject *self) {
-    return &((plan_object *)self)->plan;
-}
-
-/* Packs a SparseTensor, or the transpose of a Plan. */
-static PyObject *pack(PyObject *source) {
-    CT_REF(PyObject) self = PyType_GenericAlloc(ct_py_state_of(source)->plan_type, 0);
-    if (!self) return NULL;
-    ct_plan *plan = &((plan_object *)self)->plan;
-    const ct_plan *other = ct_py_plan_of(source);
-    ct_error error;
-    int failed = other ? CT_RUN(8 * other->nnz, ct_plan_transpose(plan, other, &error), &error)
-                       : CT_RUN(8 * ct_sparse_work(ct_py_sparse_of(source)),
-                                ct_plan_new(plan, ct_py_sparse_of(source), &error), &error);
-    return failed ? NULL : Py_NewRef(self);
+    return &((ct_py_plan *)self)->plan;
 }
 
 static PyObject *optimize(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return pack(self);
+    return ct_py_pack(self);
 }
 
 static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
@@ -46,26 +16,7 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!:Plan", keywords, state->sparse_type,
                                      &matrix))
         return NULL;
-    return pack(matrix);
-}
-
-PyObject *ct_py_plan_transposed(PyObject *plan) {
-    plan_object *self = (plan_object *)plan;
-    if (!self->transposed) {
-        PyObject *none_yet = NULL, *packed = pack(plan);
-        if (!packed) return NULL;
-        if (!atomic_compare_exchange_strong(&self->transposed, &none_yet, packed))
-            Py_DECREF(packed);
-    }
-    return Py_NewRef(atomic_load(&self->transposed));
-}
-
-PyObject *ct_py_plan_to_sparse(PyObject *plan) {
-    CT_SCOPED(ct_sparse) out = {0};
-    ct_error error;
-    if (CT_RUN(4 * plan_of(plan)->nnz, ct_plan_to_sparse(&out, plan_of(plan), &error), &error) < 0)
-        return NULL;
-    return ct_py_sparse_wrap(ct_py_state_of(plan), &out, NULL);
+    return ct_py_pack(matrix);
 }
 
 static PyObject *to_sparse(PyObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -151,7 +102,7 @@ static PyType_Slot slots[] = {
      "It stands in for A in @, spmv, spmm, fully_connected and scipy's solvers. It owns\n"
      "its data, so later changes to A do not reach it. Its repr names the layout."},
     {Py_tp_new, plan_new},
-    {Py_tp_dealloc, plan_dealloc},
+    {Py_tp_dealloc, ct_py_plan_dealloc},
     {Py_tp_repr, plan_repr},
     {Py_tp_methods, methods},
     {Py_tp_getset, attributes},
@@ -160,7 +111,7 @@ static PyType_Slot slots[] = {
 };
 
 static int add_plan_type(PyObject *module, ct_py_state *state) {
-    PyType_Spec spec = {"ctensor.Plan", sizeof(plan_object), 0,
+    PyType_Spec spec = {"ctensor.Plan", sizeof(ct_py_plan), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE, slots};
     state->plan_type = ct_py_add_type(module, &spec);
     return state->plan_type ? 0 : -1;

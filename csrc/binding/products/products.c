@@ -5,7 +5,7 @@
 
 #include "binding/values/output.h"
 #include "formats/convert.h"
-#include "ops/product/spgemm.h"
+#include "ops/product/any_rank.h"
 
 /* ---- The sparse side ---- */
 
@@ -35,15 +35,6 @@ static int check_rank(const ct_sparse *a) {
     return -1;
 }
 
-static ct_status vector_as_row(ct_sparse *out, const ct_sparse *vector, ct_error *error) {
-    *out = (ct_sparse){CT_CSR, 2, vector->canonical, {1, vector->shape[0]}, .block = {1, 1}};
-    out->values = ct_array_share(&vector->values);
-    out->inner = ct_array_share(&vector->coords[0]);
-    CT_TRY(ct_array_zeros(&out->outer, ct_index_dtype(out->inner.length), 2, error));
-    ct_set_index(out->outer, 1, out->inner.length);
-    return CT_OK;
-}
-
 /* `room` is uninitialised space for a tensor, needed where `object` is not used as it is. */
 static int open_side(sparse_side *side, PyObject *object, bool transposed, ct_sparse *room) {
     if (!ct_py_is_sparse(object)) {
@@ -62,7 +53,7 @@ static int open_side(sparse_side *side, PyObject *object, bool transposed, ct_sp
         *room = (ct_sparse){0};
         side->view = room;
         if (CT_RUN(a->format == CT_BSR ? ct_sparse_work(a) : 0,
-                   (side->is_vector ? vector_as_row : ct_sparse_transpose)(room, a, &error),
+                   (side->is_vector ? ct_vector_as_row : ct_sparse_transpose)(room, a, &error),
                    &error) < 0)
             return -1;
         a = room;
@@ -132,8 +123,8 @@ static int run_stack(const sparse_side *side, ct_product product, const ct_dense
 static int read_factor(PyObject *object, const char *name, ct_dtype result, void *factor) {
     ct_dtype accumulator = ct_accumulator_dtype(result);
     bool is_complex = PyComplex_Check(object) || PyArray_IsScalar(object, ComplexFloating);
-    if (!PyNumber_Check(object) || (is_complex && result < CT_C64))
-        return ct_py_wrong_type(name, result < CT_C64 ? "a real number" : "a number", object);
+    if (!PyNumber_Check(object) || (is_complex && !ct_is_complex(result)))
+        return ct_py_wrong_type(name, ct_is_complex(result) ? "a number" : "a real number", object);
     CT_REF(PyObject) number =
         PyObject_CallFunctionObjArgs((PyObject *)&PyComplex_Type, object, NULL);
     if (!number) return -1;
@@ -142,15 +133,21 @@ static int read_factor(PyObject *object, const char *name, ct_dtype result, void
         ct_cast(accumulator, factor, CT_F64, parts, 0, 1);
         return (int)parts[0];
     }
-    if (result >= CT_F16) {
+    if (!ct_is_exact(result)) {
         ct_cast(accumulator, factor, CT_C128, parts, 0, 1);
         return 2;
     }
     if (!PyIndex_Check(object))
         return ct_py_wrong_type(name, "an integer where the product is of integers", object);
     long long whole = PyLong_AsLongLong(object);
+    if (whole == -1 && PyErr_Occurred()) return -1;
+    if (accumulator == CT_U32 && (whole < INT32_MIN || whole > INT32_MAX)) {
+        PyErr_Format(PyExc_OverflowError, "%s must fit in int32 for a product of %s, not %lld",
+                     name, ct_dtypes[result].name, whole);
+        return -1;
+    }
     ct_cast(accumulator, factor, CT_I64, &whole, 0, 1);
-    return whole == -1 && PyErr_Occurred() ? -1 : 2;
+    return 2;
 }
 
 typedef struct {
@@ -176,8 +173,8 @@ static PyArrayObject *read_bias(ct_product *product, PyObject *object) {
     ct_dense bias;
     CT_REF(PyArrayObject) array = ct_py_read_dense(object, "bias", &bias);
     if (!array) return NULL;
-    if (bias.ndim != 1 || bias.shape[0] != product->y.rows || bias.dtype >= CT_C64) {
-        PyErr_Format(bias.dtype >= CT_C64 ? PyExc_TypeError : PyExc_ValueError,
+    if (bias.ndim != 1 || bias.shape[0] != product->y.rows || ct_is_complex(bias.dtype)) {
+        PyErr_Format(ct_is_complex(bias.dtype) ? PyExc_TypeError : PyExc_ValueError,
                      "bias must be real and of shape (%lld,), not %s of shape %s",
                      (long long)product->y.rows, ct_dtypes[bias.dtype].name,
                      ct_format_shape(bias.ndim, bias.shape).text);
@@ -215,7 +212,7 @@ static PyObject *multiply_dense(const product_call *call) {
             refuse_shapes(call->sparse, (PyObject *)x_array, side.cols, x.shape[along]);
         return NULL;
     }
-    if (call->is_layer && (side.dtype >= CT_C64 || x.dtype >= CT_C64))
+    if (call->is_layer && (ct_is_complex(side.dtype) || ct_is_complex(x.dtype)))
         return PyErr_Format(PyExc_TypeError, "x and W must be real, not complex");
 
     int64_t shape[CT_MAX_RANK];
@@ -248,30 +245,6 @@ static PyObject *multiply_dense(const product_call *call) {
 
 /* ---- Sparse times sparse ---- */
 
-/* Vectors stand in as a row on the left and a column on the right. */
-static ct_status multiply_any_rank(ct_sparse *out, const ct_sparse *a, const ct_sparse *b,
-                                   ct_error *error) {
-    if (a->ndim == 2 && b->ndim == 2) return ct_sparse_multiply(out, a, b, error);
-    CT_SCOPED(ct_sparse) row = {0};
-    CT_SCOPED(ct_sparse) other_row = {0};
-    CT_SCOPED(ct_sparse) column = {0};
-    CT_SCOPED(ct_sparse) matrix = {0};
-    if (a->ndim == 1) CT_TRY(vector_as_row(&row, a, error));
-    if (b->ndim == 1) {
-        CT_TRY(vector_as_row(&other_row, b, error));
-        CT_TRY(ct_sparse_transpose(&column, &other_row, error));
-    }
-    CT_TRY(ct_sparse_multiply(&matrix, a->ndim == 1 ? &row : a, b->ndim == 1 ? &column : b, error));
-    CT_TRY(ct_sparse_canonical(out, &matrix, CT_COO, error));
-    int kept = a->ndim == 1;
-    ct_array coords = ct_array_move(&out->coords[kept]);
-    ct_array_release(&out->coords[!kept]);
-    out->coords[0] = coords;
-    out->shape[0] = out->shape[kept];
-    out->ndim = 1;
-    return CT_OK;
-}
-
 static PyObject *multiply_sparse(ct_py_state *state, PyObject *left_object,
                                  PyObject *right_object) {
     CT_REF(PyObject) left = ct_py_plan_of(left_object) ? ct_py_plan_to_sparse(left_object)
@@ -289,7 +262,7 @@ static PyObject *multiply_sparse(ct_py_state *state, PyObject *left_object,
     CT_SCOPED(ct_sparse) out = {0};
     ct_error error;
     int64_t work = ct_mul_sat(ct_sparse_work(a), 1 + b->values.length / ct_max(b->shape[0], 1));
-    if (CT_RUN(work, multiply_any_rank(&out, a, b, &error), &error) < 0) return NULL;
+    if (CT_RUN(work, ct_multiply_any_rank(&out, a, b, &error), &error) < 0) return NULL;
     if (a->ndim + b->ndim > 2) return ct_py_sparse_wrap(state, &out, NULL);
     PyArrayObject *scalar = ct_py_new_ndarray(out.values.dtype, 0, out.shape, true);
     if (scalar && out.values.length)

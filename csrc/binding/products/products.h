@@ -5,6 +5,18 @@
 
 #include "ops/product/plan.h"
 
+/* ---- plan_object.c ---- */
+
+typedef struct {
+    PyObject_HEAD
+    ct_plan plan;
+    PyObject *_Atomic transposed; /* set once; it does not refer back, so there is no cycle */
+} ct_py_plan;
+
+/* The Plan of a SparseTensor, or of the transpose of a Plan. */
+PyObject *ct_py_pack(PyObject *source);
+void ct_py_plan_dealloc(PyObject *self);
+
 /* The plan inside a Plan; NULL, with no exception, for any other object. */
 const ct_plan *ct_py_plan_of(PyObject *object);
 
@@ -13,6 +25,8 @@ PyObject *ct_py_plan_transposed(PyObject *plan);
 
 /* The SparseTensor that a Plan stands for. */
 PyObject *ct_py_plan_to_sparse(PyObject *plan);
+
+/* ---- products.c ---- */
 
 /* left @ right, where either is a SparseTensor or a Plan. May return NotImplemented. */
 PyObject *ct_py_matmul(PyObject *left, PyObject *right);

@@ -106,7 +106,7 @@ static bool has_giant_row(const ct_sparse *a) {
 
 bool ct_packed_survey(ct_packed *out, const ct_sparse *a) {
     *out = (ct_packed){{a->shape[0], a->shape[1]}, a->values.length, .dtype = a->values.dtype};
-    if (out->nnz < FEWEST_ENTRIES || out->dtype >= CT_C64 || a->shape[1] > UINT32_MAX ||
+    if (out->nnz < FEWEST_ENTRIES || ct_is_complex(out->dtype) || a->shape[1] > UINT32_MAX ||
         has_giant_row(a) || !choose_values(out, &a->values))
         return false;
     out->panel_width = choose_panel_width(a);

@@ -9,7 +9,8 @@
 
 /* Set bytes, then clear ones: a load across the edge is a mask. */
 #define CT_RAMP_EDGE 128
-extern const int64_t ct_lane_ramp[2 * CT_RAMP_EDGE / 8];
+static const alignas(CT_CACHE_LINE) int64_t ct_lane_ramp[2 * CT_RAMP_EDGE / 8] = {
+    -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
 
 typedef float quarter_f32 __attribute__((vector_size(16)));
 typedef double quarter_f64 __attribute__((vector_size(16)));

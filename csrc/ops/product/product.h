@@ -12,12 +12,12 @@ typedef enum {
     CT_ACTIVATION_TANH,
 } ct_activation;
 
-/* y = activation(alpha * a @ x + beta * addend), summed in ct_accumulator_dtype(y.dtype).
- * The shapes agree, and y overlaps neither `a` nor x. */
+/* y = activation(alpha * a @ x + beta * addend). The shapes agree, and y overlaps neither `a` nor
+ * x. A product of integers that are both narrower than y is exact, or fails with CT_OVERFLOW. */
 typedef struct {
     ct_matrix x, y;
     ct_matrix addend;         /* left out if its data is NULL; may be y itself, or broadcast */
-    const void *alpha, *beta; /* in the accumulator type; NULL for 1 */
+    const void *alpha, *beta; /* in ct_accumulator_dtype(y.dtype); NULL for 1 */
     ct_activation activation; /* needs a CT_F32 accumulator */
 } ct_product;
 
@@ -27,6 +27,6 @@ ct_status ct_multiply_packed(const ct_packed *a, const ct_product *product, ct_e
 /* What a product costs, in the units of base/threads.h. */
 static inline int64_t ct_product_work(int64_t entries, int64_t rows, const ct_matrix *y) {
     int64_t row_bytes = y->cols * ct_item_size(y->dtype);
-    int64_t multiplications = y->dtype >= CT_C64 ? 2 : 1;
+    int64_t multiplications = ct_is_complex(y->dtype) ? 2 : 1;
     return ct_mul_sat(entries + 3 * rows, multiplications * (16 + row_bytes / 2)) / 48;
 }

@@ -8,6 +8,20 @@
 
 enum { RUN = 256, TILE_ROWS = 16, READS_WORTH_ALIGNING = 24 };
 
+/* The largest magnitude in a dtype of under 32 bits. */
+static int64_t magnitude(ct_dtype dtype) {
+    return dtype == CT_BOOL ? 1 : 1LL << (8 * ct_item_size(dtype) - ct_is_signed(dtype));
+}
+
+ct_dtype ct_sum_dtype(const ct_product *product, ct_dtype a, int64_t terms) {
+    ct_dtype x = product->x.dtype, y = product->y.dtype;
+    if (!ct_is_integer(y) || ct_item_size(a) >= 4 || ct_item_size(x) >= 4)
+        return ct_accumulator_dtype(y);
+    bool is_scaled = product->alpha || product->addend.data;
+    bool fits = !is_scaled && ct_mul_sat(terms, magnitude(a) * magnitude(x)) <= INT32_MAX;
+    return fits ? CT_U32 : CT_U64;
+}
+
 bool ct_is_kernel_ready(const ct_matrix *matrix, ct_dtype accumulator) {
     int size = ct_item_size(accumulator);
     if (!ct_same_bits(matrix->dtype, accumulator)) return false;
@@ -64,10 +78,9 @@ static bool worth_aligning(const ct_matrix *x, int64_t reads) {
            row_bytes % line == 0;
 }
 
-ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, int64_t reads, bool pad,
-                             ct_error *error) {
+ct_status ct_product_io_open(ct_product_io *io, const ct_product *product, ct_dtype dtype,
+                             int64_t reads, bool pad, ct_error *error) {
     const ct_matrix *x = &product->x, *y = &product->y;
-    ct_dtype dtype = ct_accumulator_dtype(y->dtype);
     int size = ct_item_size(dtype);
     bool in_place = ct_is_kernel_ready(y, dtype) && !product->alpha && !product->addend.data &&
                     product->activation == CT_ACTIVATION_NONE;
@@ -120,8 +133,24 @@ static void activate(float *sums, int64_t n, ct_activation activation) {
     }
 }
 
-/* Finishes n <= RUN items along a row, from (row, col) of three matrices of one shape. */
-static void deliver_run(const ct_product_io *io, const ct_matrix *sums, const ct_matrix *addend,
+/* Scales and adds as the `combine` kernel does, for 64-bit sums that must fit a 32-bit y. */
+static bool combine_exactly(int64_t *sums, const int64_t *addends, const ct_product *product,
+                            int64_t n) {
+    int64_t alpha = product->alpha ? *(const int32_t *)product->alpha : 1;
+    int64_t beta = product->beta ? *(const int32_t *)product->beta : 1;
+    int64_t lowest = ct_is_signed(product->y.dtype) ? INT32_MIN : 0;
+    bool fits = true;
+    for (int64_t i = 0; i < n; i++) {
+        fits &= !__builtin_mul_overflow(sums[i], alpha, sums + i);
+        fits &= !addends || !__builtin_add_overflow(sums[i], beta * addends[i], sums + i);
+        fits &= sums[i] >= lowest && sums[i] <= lowest + UINT32_MAX;
+    }
+    return fits;
+}
+
+/* Finishes n <= RUN items along a row, from (row, col) of three matrices of one shape. False
+ * if one overflows. */
+static bool deliver_run(const ct_product_io *io, const ct_matrix *sums, const ct_matrix *addend,
                         const ct_matrix *y, int64_t row, int64_t col, int64_t n) {
     alignas(CT_CACHE_LINE) char run[RUN * CT_MAX_ITEM_SIZE], other[RUN * CT_MAX_ITEM_SIZE];
     const ct_product *product = io->product;
@@ -130,12 +159,17 @@ static void deliver_run(const ct_product_io *io, const ct_matrix *sums, const ct
     if (addend->data)
         ct_cast(io->dtype, other, addend->dtype, ct_matrix_item(addend, row, col),
                 addend->col_stride, n);
-    io->kernels.combine(run, product->alpha, addend->data ? other : NULL, product->beta, n);
+    const void *addends = addend->data ? other : NULL;
+    if (io->dtype == ct_accumulator_dtype(y->dtype))
+        io->kernels.combine(run, product->alpha, addends, product->beta, n);
+    else if (!combine_exactly((int64_t *)run, addends, product, n))
+        return false;
     if (product->activation != CT_ACTIVATION_NONE) activate((float *)run, n, product->activation);
     bool contiguous = y->col_stride == y_size;
     ct_cast(y->dtype, contiguous ? ct_matrix_item(y, row, col) : other, io->dtype, run, size, n);
     for (int64_t i = 0; !contiguous && i < n; i++)
         ct_move_item(ct_matrix_item(y, row, col + i), 0, other, i, y_size);
+    return true;
 }
 
 static ct_matrix rows_of(ct_matrix matrix, int64_t first_row, int64_t rows) {
@@ -144,7 +178,8 @@ static ct_matrix rows_of(ct_matrix matrix, int64_t first_row, int64_t rows) {
     return matrix;
 }
 
-void ct_deliver_rows(const ct_product_io *io, int64_t first_row, int64_t rows, const void *sums) {
+ct_status ct_deliver_rows(const ct_product_io *io, int64_t first_row, int64_t rows,
+                          const void *sums, ct_error *error) {
     int64_t size = ct_item_size(io->dtype), width = io->dense.width;
     ct_matrix from = {(void *)sums, io->dtype, rows, width, width * size, size};
     ct_matrix addend = rows_of(io->product->addend, first_row, rows);
@@ -156,5 +191,10 @@ void ct_deliver_rows(const ct_product_io *io, int64_t first_row, int64_t rows, c
     }
     for (int64_t col = 0; col < y.cols; col += RUN)
         for (int64_t row = 0; row < y.rows; row++)
-            deliver_run(io, &from, &addend, &y, row, col, ct_min(RUN, y.cols - col));
+            if (!deliver_run(io, &from, &addend, &y, row, col, ct_min(RUN, y.cols - col)))
+                return ct_fail(
+                    error, CT_OVERFLOW,
+                    "the product does not fit in %s; convert an operand with astype(\"int64\")",
+                    ct_dtypes[y.dtype].name);
+    return CT_OK;
 }

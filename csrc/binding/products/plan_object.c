@@ -1,0 +1,45 @@
+/* The life of a Plan object, and what it keeps. */
+#include "binding/products/products.h"
+
+void ct_py_plan_dealloc(PyObject *self) {
+    ct_plan_release(&((ct_py_plan *)self)->plan);
+    Py_XDECREF(atomic_load(&((ct_py_plan *)self)->transposed));
+    ct_py_free_instance(self);
+}
+
+const ct_plan *ct_py_plan_of(PyObject *object) {
+    bool is_plan = PyType_GetSlot(Py_TYPE(object), Py_tp_dealloc) == (void *)ct_py_plan_dealloc;
+    return is_plan ? &((ct_py_plan *)object)->plan : NULL;
+}
+
+PyObject *ct_py_pack(PyObject *source) {
+    CT_REF(PyObject) self = PyType_GenericAlloc(ct_py_state_of(source)->plan_type, 0);
+    if (!self) return NULL;
+    ct_plan *plan = &((ct_py_plan *)self)->plan;
+    const ct_plan *other = ct_py_plan_of(source);
+    ct_error error;
+    int failed = other ? CT_RUN(8 * other->nnz, ct_plan_transpose(plan, other, &error), &error)
+                       : CT_RUN(8 * ct_sparse_work(ct_py_sparse_of(source)),
+                                ct_plan_new(plan, ct_py_sparse_of(source), &error), &error);
+    return failed ? NULL : Py_NewRef(self);
+}
+
+PyObject *ct_py_plan_transposed(PyObject *plan) {
+    ct_py_plan *self = (ct_py_plan *)plan;
+    if (!self->transposed) {
+        PyObject *none_yet = NULL, *packed = ct_py_pack(plan);
+        if (!packed) return NULL;
+        if (!atomic_compare_exchange_strong(&self->transposed, &none_yet, packed))
+            Py_DECREF(packed);
+    }
+    return Py_NewRef(atomic_load(&self->transposed));
+}
+
+PyObject *ct_py_plan_to_sparse(PyObject *plan) {
+    CT_SCOPED(ct_sparse) out = {0};
+    ct_error error;
+    if (CT_RUN(4 * ct_py_plan_of(plan)->nnz, ct_plan_to_sparse(&out, ct_py_plan_of(plan), &error),
+               &error) < 0)
+        return NULL;
+    return ct_py_sparse_wrap(ct_py_state_of(plan), &out, NULL);
+}
