@@ -29,6 +29,7 @@ ON_SPARSE = """
     S.toarray(), S.toarray(out=np.empty(S.shape, "f4")), S.diagonal(1)
     S.sum(), S.sum(0, "f8", None, True), S.mean(1), S.var(0, ddof=1), S.std(axis=(0, 1))
     S.max(0), S.min(1), S.argmax(1), S.argmin(), S.count_nonzero(0, keepdims=True)
+    S.to_padded(), S.to_padded(3, ranked=True)
     S.any(0), S.all(), S.nonzero(), np.clip(S, 0, 1), np.triu(S), S.astype("f8") * x.tolist()
     S[3], S[1, 2], S[2:9, ::-2], S[ids], S[:, ids], S[ids, ids], S[S > 0], S[mask], list(S[:2])
     operator.getitem(S, (None, ..., [1, 2]))
