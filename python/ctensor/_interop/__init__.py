@@ -1,16 +1,17 @@
 """Exchange with other libraries' tensors."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from ctensor import _ctensor
 from ctensor._ctensor import Plan, SparseTensor, Tensor
-from ctensor._interop.sharing import allow_copy
+from ctensor._extras import check_version
+from ctensor._interop import pandas, tuples
+from ctensor._interop.sharing import allow_copy, check_copy
 
 # For each adapter, the library's module and the classes in it that may hold a sparse tensor. An
 # adapter offers `is_sparse(obj)` and `read(obj, copy)` for their instances.
@@ -19,6 +20,7 @@ _FOREIGN_CLASSES = (
     ("torch", "torch", ("Tensor",)),
     ("pydata", "sparse", ("SparseArray",)),
     ("pandas", "pandas", ("DataFrame",)),
+    ("arrow", "pyarrow", ("Array", "ChunkedArray")),
     ("ort", "onnxruntime", ("OrtValue", "SparseTensor")),
     ("ort", "onnxruntime.capi._pybind_state", ("OrtValue", "SparseTensor")),
 )
@@ -29,6 +31,7 @@ def _adapter_for(kind: type) -> Any:
     """Imports no library: where one of its objects exists, it is loaded already."""
     for adapter, library, names in _FOREIGN_CLASSES:
         if any(getattr(sys.modules.get(library), name, None) in kind.__mro__ for name in names):
+            check_version(library)
             return import_module(f"{__name__}.{adapter}")
     return None
 
@@ -45,7 +48,12 @@ def is_sparse(obj: object) -> bool:
 
 
 def sparse(
-    obj: Any, format: str | None = None, *, dtype: Any = None, copy: bool | None = None
+    obj: Any,
+    format: str | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+    dtype: Any = None,
+    copy: bool | None = None,
 ) -> SparseTensor:
     """Return `obj` as a validated SparseTensor.
 
@@ -53,9 +61,12 @@ def sparse(
     their memory, where ctensor has that format. Anything dense gives its non-zero elements, as
     CSR for a matrix and as COO otherwise. A value that does not fit `dtype` raises.
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy.
+
+    scipy's tuples take a `shape`: `(values, (rows, columns))` gives COO, and
+    `(values, indices, indptr)` is read as CSR, or as CSC if `format` is "csc".
     """
-    if copy is not None and not isinstance(copy, (bool, np.bool_)):
-        raise TypeError(f"copy must be None, True or False, not {type(copy).__name__}")
+    check_copy(copy)
+    kind: type = type(obj)
     if isinstance(obj, SparseTensor):
         tensor = obj.copy() if copy else obj
     elif isinstance(obj, Plan):
@@ -63,10 +74,18 @@ def sparse(
         tensor = obj.to_sparse()
     elif read := _reader_for(obj):
         tensor = read(obj, copy)
+    elif _adapter_for(kind) is pandas and pandas.is_partly_sparse(obj):
+        tensor = pandas.read(obj, copy)
+    elif isinstance(obj, tuple) and tuples.is_sparse(obj, shape):
+        tensor = tuples.read(obj, format, shape, dtype, copy)
+    elif isinstance(obj, (str, os.PathLike)):
+        raise TypeError(f"sparse takes an array, not {obj!r:.80}: ctensor.load reads a file")
     else:
-        allow_copy(copy, f"the {type(obj).__name__} is dense")
+        allow_copy(copy, f"the {kind.__name__} is dense")
         tensor = _ctensor._from_dense(obj if dtype is None else Tensor(obj, dtype=dtype))
 
+    if shape is not None and tuple(shape) != tensor.shape:
+        raise ValueError(f"shape is {shape}, but the {kind.__name__} has {tensor.shape}")
     if format is not None and format != tensor.format:
         allow_copy(copy, f"the format is {tensor.format!r}, not {format!r}")
         tensor = tensor.asformat(format)
