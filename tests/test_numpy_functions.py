@@ -15,6 +15,10 @@ CUBE = np.random.default_rng(0).integers(-9, 9, (2, 3, 4)).clip(0)
         *(f"np.concatenate([a, a], axis={axis})" for axis in (0, 1, -1)),
         "np.concatenate([a[0], CUBE[1]], 1)",
         "np.concatenate([a[0, 0], a[1, 1]])",
+        "np.concatenate([a, a[0].T, CUBE[1]], axis=None)",
+        "np.linalg.multi_dot([a[0], a[1].T])",
+        "np.diagonal(a[0], 1, -1, 0)",
+        "np.linalg.trace(a[1], offset=1)[None]",
         "np.hstack([a[0], a[1]])",
         "np.vstack([a[0], a[1]])",
         "np.take(a[0], [3, 0], axis=-1)",
@@ -77,6 +81,10 @@ def test_refusals():
         np.clip(a, 1, 2)
     with pytest.raises(TypeError, match="takes numbers"):
         np.clip(a, 0, np.ones(a.nnz))
+    with pytest.raises(TypeError, match="with_diagonal"):
+        np.fill_diagonal(a, 0)
+    with pytest.raises(TypeError, match="no out"):
+        np.dot(a, np.ones(4), out=np.ones(3))
     with pytest.raises(ValueError, match="2 axes or more"):
         np.triu(a[0])
 

@@ -8,12 +8,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ctensor import _numpy_reductions as reductions
 from ctensor._ctensor import SparseTensor, hstack, vstack
 
 
-def _concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
+def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+    if axis is None:
+        return hstack([np.ravel(part) for part in arrays])
     ndim = np.ndim(arrays[0])
     downwards = normalize_axis_index(axis, ndim) == 0 and ndim > 1
     if downwards or ndim <= 2:
@@ -37,7 +40,9 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return left @ (b.T if normalize_axis_index(pair[1], b.ndim) else b)
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: None = None) -> Any:
+    if out is not None:
+        raise TypeError("dot of a SparseTensor takes no out; ctensor.spmv and ctensor.spmm do")
     return a * b if np.ndim(a) == 0 or np.ndim(b) == 0 else _tensordot(a, b, 1)
 
 
@@ -47,6 +52,16 @@ def _diag(v: SparseTensor, k: int = 0) -> Any:
     places, side = v._coords()[0].astype(np.int64), len(v) + abs(k)
     coords = places + max(0, -k), places + max(0, k)
     return SparseTensor("coo", v.values, {"coords": coords}, (side, side)).asformat("csr")
+
+
+def _along_diagonal(name: str, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    """The method `name`, which is diagonal or trace."""
+    swapped = normalize_axis_tuple((axis1, axis2), a.ndim) == (1, 0)
+    return getattr(a, name)(-offset if swapped else offset)
+
+
+def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return _along_diagonal("diagonal", a, offset, axis1, axis2).sum(dtype=dtype)
 
 
 def _triangle(keeps: np.ufunc, m: SparseTensor, k: int = 0) -> SparseTensor:
@@ -79,12 +94,21 @@ def _on_values(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) 
     return summed._with_values(function(summed.values.copy(), *args, **kwargs))
 
 
-def _array_equal(a1: Any, a2: Any) -> bool:
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if equal_nan and np.shape(a1) == np.shape(a2) and np.isnan(a1).any():
+        return reductions.allclose(a1, a2, 0, 0, equal_nan=True)
     return bool(a1.equals(a2) if isinstance(a1, SparseTensor) else a2.equals(a1))
 
 
 def _array_equiv(a1: Any, a2: Any) -> bool:
     raise TypeError("array_equiv does not take a SparseTensor; use A.equals(B)")
+
+
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    raise TypeError(
+        "fill_diagonal works in place, and the structure of a SparseTensor is fixed; "
+        "A.with_diagonal(values) gives a new tensor"
+    )
 
 
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
@@ -102,11 +126,24 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.astype: SparseTensor.astype,
     np.ravel: lambda a, order="C": a.reshape(-1, order=order),
     np.diag: _diag,
-    np.diagonal: SparseTensor.diagonal,
-    np.trace: lambda a, offset=0: a.diagonal(offset).sum(),
+    np.diagonal: partial(_along_diagonal, "diagonal"),
+    np.trace: _trace,
+    np.fill_diagonal: _fill_diagonal,
     np.triu: partial(_triangle, np.greater_equal),
     np.tril: partial(_triangle, np.less_equal),
     **{function: partial(_on_values, function) for function in (np.clip, np.round, np.nan_to_num)},
+    np.allclose: reductions.allclose,
+    np.linalg.norm: reductions.norm,
+    np.linalg.vector_norm: reductions.vector_norm,
+    np.linalg.matrix_norm: reductions.matrix_norm,
+    np.nansum: reductions.nansum,
+    np.nanmean: reductions.nanmean,
+    np.nanvar: partial(reductions.nan_spread, 1),
+    np.nanstd: partial(reductions.nan_spread, 0.5),
+    **{
+        getattr(np, f"nan{name}"): partial(reductions.nan_extreme, name)
+        for name in ("max", "min", "argmax", "argmin")
+    },
 }
 
 
