@@ -1,0 +1,240 @@
+#include "onnx/trees.h"
+
+#include "base/pool.h"
+#include "formats/validate.h"
+#include "onnx/tree_walk.h"
+
+enum {
+    /* Rows go through the trees in blocks, whose keys and places should stay in the L2 cache. */
+    BLOCK_BYTES = 512 << 10,
+    MOST_BLOCK_ROWS = 256,
+    SIFT = 256, /* entries that are looked up before any of them is used */
+    /* Most look-ups are of columns that no tree reads. A table this roomy ends them at once. */
+    LOOK_UPS_PER_COLUMN = 32,
+};
+
+/* ---- Opening ---- */
+
+static ct_status label_columns(ct_trees *t, const ct_array *columns, ct_error *error) {
+    CT_TRY(ct_array_copy(&t->columns, columns, CT_I64, error));
+    const int64_t *ids = t->columns.data;
+    int64_t count = columns->length, bound = 0;
+    for (int64_t i = 0; i < count; bound = ids[i++] + 1)
+        if (ids[i] < bound || ids[i] == INT64_MAX)
+            return ct_fail(error, CT_INVALID, "it reads column %lld", (long long)ids[i]);
+    CT_TRY(ct_id_map_new(&t->labels, ids, count, bound, LOOK_UPS_PER_COLUMN * count, error));
+    for (int64_t i = 0; i < count; i++)
+        ct_set_index(t->labels.slots, ct_id_slot(t->labels, ids[i]), i + 1);
+    return CT_OK;
+}
+
+ct_status ct_trees_open(ct_trees *out, const ct_array *columns, const ct_tree_branches *branches,
+                        const ct_tree_leaves *leaves, ct_error *error) {
+    if (columns->length != branches->absent.length || columns->length > INT32_MAX / 4)
+        return ct_fail(error, CT_INVALID, "it needs one absent value for each column");
+    CT_TRY(label_columns(out, columns, error));
+    CT_TRY(ct_tree_leaves_build(&out->leaves, leaves, error));
+    CT_TRY(ct_tree_nodes_build(&out->nodes, branches, leaves->first_targets.length, error));
+    return ct_tree_crowns_build(&out->crowns, &out->nodes, error);
+}
+
+void ct_trees_release(ct_trees *trees) {
+    ct_array_release(&trees->columns);
+    ct_id_map_release(&trees->labels);
+    ct_tree_nodes_release(&trees->nodes);
+    ct_tree_crowns_release(&trees->crowns);
+    ct_tree_leaves_release(&trees->leaves);
+}
+
+/* ---- A thread's scratch ---- */
+
+typedef struct {
+    double value;
+    int64_t feature;
+} feature_value;
+
+typedef struct {
+    ct_array memory;
+    /* For one row. */
+    feature_value *values;
+    int64_t *turns, turn; /* for each feature, the count of values so far when it last had one */
+    uint64_t *open;
+    /* For a block. */
+    ct_tree_place *places;
+    ct_tree_entry *entries;  /* those that are written in `keys`, whose slots count from there */
+    int64_t *keys, key_rows; /* rows that store nothing, except while they are walked */
+} scratch;
+
+typedef struct {
+    void *scores;
+    int64_t *winners;
+    const ct_trees *trees;
+    const ct_sparse *a;
+    int64_t tasks, block_rows;
+    scratch *scratches;
+} prediction;
+
+static ct_status scratch_new(scratch *s, const ct_trees *t, int64_t rows, ct_error *error) {
+    int64_t features = t->columns.length, trees = t->nodes.trees;
+    int64_t keys = rows * t->nodes.empty_row.length;
+    int64_t words = trees + 3 * features + 3 * keys + ct_ceil_div(rows * trees, 2);
+    CT_TRY(ct_array_new(&s->memory, CT_I64, words, error));
+    s->open = s->memory.data; /* first, to be aligned */
+    s->values = (feature_value *)(s->open + trees);
+    s->turns = (int64_t *)(s->values + features);
+    s->keys = s->turns + features;
+    s->entries = (ct_tree_entry *)(s->keys + keys);
+    s->places = (ct_tree_place *)(s->entries + keys);
+    memset(s->turns, 0, (size_t)features * sizeof *s->turns);
+    return CT_OK;
+}
+
+/* ---- Reading a row ---- */
+
+typedef struct {
+    int32_t feature, offset;
+} hit;
+
+/* Finds those of `count` entries from `start` on whose columns are read. -1 for a bad index. */
+CT_INLINE int64_t sift(hit *hits, ct_dtype width, ct_id_map labels, const ct_sparse *a,
+                       int64_t start, int64_t count) {
+    ct_array columns = ct_with_width(a->inner, width);
+    int64_t found = 0, bound = a->shape[1];
+    labels.slots = ct_with_width(labels.slots, CT_I32);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t column = ct_index_once(columns, start + i);
+        if (CT_UNLIKELY(!ct_in_range(column, bound))) return -1;
+        int64_t feature = ct_id_label(labels, column);
+        hits[found] = (hit){(int32_t)feature, (int32_t)i};
+        found += feature >= 0;
+    }
+    return found;
+}
+
+/* Lists the features that a row stores, with duplicates added up. -1 for a bad index. */
+static int64_t read_values(scratch *s, const ct_trees *t, const ct_sparse *a, int64_t row) {
+    int64_t start, end, count = 0, before = s->turn;
+    if (!ct_line_bounds(a, row, &start, &end)) return -1;
+    bool single = a->values.dtype == CT_F32;
+    for (hit hits[SIFT]; start < end; start += SIFT) {
+        int64_t length = ct_min(end - start, SIFT);
+        int64_t found = a->inner.dtype == CT_I32
+                            ? sift(hits, CT_I32, t->labels, a, start, length)
+                            : sift(hits, CT_ANY_WIDTH, t->labels, a, start, length);
+        if (found < 0) return -1;
+        for (int64_t i = 0; i < found; i++) {
+            int64_t feature = hits[i].feature, p = start + hits[i].offset;
+            double value = single ? ((float *)a->values.data)[p] : ((double *)a->values.data)[p];
+            if (CT_UNLIKELY(s->turns[feature] > before)) {
+                double *sum = &s->values[s->turns[feature] - before - 1].value;
+                *sum = single ? (float)(*sum + value) : *sum + value;
+            } else {
+                s->values[count++] = (feature_value){value, feature};
+                s->turns[feature] = before + count;
+            }
+        }
+    }
+    s->turn += count;
+    return count;
+}
+
+/* Gives each value to its feature's slots. May write one entry more than it counts. */
+static int64_t make_entries(ct_tree_entry *entries, const ct_tree_slots *slots,
+                            const feature_value *values, int64_t count) {
+    int64_t made = 0;
+    for (int64_t i = 0; i < count; i++) {
+        ct_tree_slots own = slots[values[i].feature];
+        int64_t key = ct_tree_key(values[i].value);
+        entries[made] = (ct_tree_entry){key, own.of_value};
+        made += own.of_value != 0;
+        entries[made] = (ct_tree_entry){key == CT_MISSING_KEY ? key : -key, own.of_negative};
+        made += own.of_negative != 0;
+    }
+    return made;
+}
+
+/* ---- Blocks of rows ---- */
+
+/* Writes the entries into row `row` of the block's keys, and leaves in them what undoes that. */
+static void write_keys(scratch *s, const ct_array *empty_row, int64_t row, ct_tree_entry *entries,
+                       int64_t count) {
+    int64_t slots = empty_row->length;
+    for (; s->key_rows <= row; s->key_rows++)
+        memcpy(s->keys + s->key_rows * slots, empty_row->data, (size_t)slots * sizeof *s->keys);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t slot = entries[i].slot, at = row * slots + slot;
+        s->keys[at] = entries[i].key;
+        entries[i] = (ct_tree_entry){((const int64_t *)empty_row->data)[slot], (uint32_t)at};
+    }
+}
+
+/* Finds the leaves that `rows` rows reach, from row `first` on. False for a bad index. */
+static bool find_leaves(scratch *s, const ct_trees *t, const ct_sparse *a, int64_t first,
+                        int64_t rows) {
+    int64_t trees = t->nodes.trees, written = 0;
+    bool walks = false;
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t values = read_values(s, t, a, first + row);
+        if (values < 0) return false;
+        ct_tree_entry *entries = s->entries + written;
+        int64_t count = make_entries(entries, t->nodes.slots.data, s->values, values);
+        ct_tree_place *places = s->places + row * trees;
+        if (ct_tree_crowns_pay(&t->crowns, entries, count)) {
+            ct_tree_crowns_pass(places, &t->crowns, entries, count, s->open);
+            if (t->crowns.whole) continue;
+        } else {
+            for (int64_t tree = 0; tree < trees; tree++)
+                places[tree] = (ct_tree_place)tree;
+        }
+        write_keys(s, &t->nodes.empty_row, row, entries, count);
+        written += count;
+        walks = true;
+    }
+    if (walks) ct_tree_walk(s->places, &t->nodes, s->keys, rows);
+    for (int64_t i = 0; i < written; i++)
+        s->keys[s->entries[i].slot] = s->entries[i].key;
+    return true;
+}
+
+static ct_status predict_rows(void *context, int64_t task, int worker, ct_error *error) {
+    const prediction *job = context;
+    const ct_trees *t = job->trees;
+    scratch s = job->scratches[worker]; /* a copy, which shares no cache line with another's */
+    if (!s.memory.data) CT_TRY(scratch_new(&s, t, job->block_rows, error));
+    int64_t row_bytes = ct_tree_leaves_width(&t->leaves) * ct_item_size(t->leaves.weights.dtype);
+    int64_t row = ct_split_point(job->a->shape[0], job->tasks, task);
+    int64_t stop = ct_split_point(job->a->shape[0], job->tasks, task + 1);
+    for (; row < stop; row += job->block_rows) {
+        int64_t rows = ct_min(stop - row, job->block_rows);
+        if (!find_leaves(&s, t, job->a, row, rows)) break;
+        ct_tree_leaves_score((char *)job->scores + row * row_bytes, job->winners + row, &t->leaves,
+                             s.places, rows, t->nodes.trees);
+    }
+    job->scratches[worker] = s;
+    return row < stop ? ct_indices_changed(job->a, error) : CT_OK;
+}
+
+int64_t ct_trees_work(const ct_trees *trees, const ct_sparse *a) {
+    int64_t each_tree = trees->leaves.span + (trees->crowns.whole ? 2 : 20);
+    return ct_add_sat(ct_mul_sat(a->shape[0], ct_mul_sat(trees->nodes.trees, each_tree)),
+                      2 * ct_sparse_work(a));
+}
+
+ct_status ct_trees_predict(void *scores, int64_t *winners, const ct_trees *trees,
+                           const ct_sparse *a, ct_error *error) {
+    int64_t rows = a->shape[0], work = ct_trees_work(trees, a);
+    if (rows == 0) return CT_OK;
+    int threads = (int)ct_min(ct_threads_for(work), rows);
+    int64_t row_bytes = ct_array_bytes(&trees->nodes.empty_row) +
+                        trees->nodes.trees * (int64_t)sizeof(ct_tree_place);
+    int64_t block_rows = ct_min(ct_min(rows, MOST_BLOCK_ROWS), ct_ceil_div(BLOCK_BYTES, row_bytes));
+    CT_SCOPED(ct_array) scratches = {0};
+    CT_TRY(ct_array_zeros(&scratches, CT_U8, threads * (int64_t)sizeof(scratch), error));
+    int64_t tasks = ct_min(ct_tasks_for(work, threads), rows);
+    prediction job = {scores, NULL, trees, a, tasks, block_rows, scratches.data};
+    job.winners = winners;
+    ct_status status = ct_parallel_for(threads, tasks, predict_rows, &job, error);
+    for (int i = 0; i < threads; i++)
+        ct_array_release(&job.scratches[i].memory);
+    return status;
+}
