@@ -4,6 +4,7 @@
 
 #include "onnx/columns.h"
 #include "onnx/ordered.h"
+#include "ops/scan.h"
 
 static int check_count(const char *function, Py_ssize_t given, Py_ssize_t expected) {
     if (given == expected) return 0;
@@ -114,6 +115,16 @@ static PyObject *onnx_matmul(PyObject *Py_UNUSED(module), PyObject *const *args,
     return Py_NewRef((PyObject *)out);
 }
 
+static PyObject *require_finite(PyObject *Py_UNUSED(module), PyObject *object) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    if (!PyArray_Check(object) || !PyArray_ISONESEGMENT(array) || !PyArray_ISBEHAVED_RO(array))
+        return PyErr_Format(PyExc_TypeError, "array must be a contiguous, aligned ndarray");
+    ct_array items = {.data = PyArray_DATA(array), .length = PyArray_SIZE(array)};
+    if (ct_py_dtype_from_descr(PyArray_DESCR(array), "array", &items.dtype) < 0) return NULL;
+    if (ct_all_finite(&items)) return Py_NewRef(object);
+    return PyErr_Format(PyExc_FloatingPointError, "a value is NaN or infinite");
+}
+
 /* Copying a dict that has the keys already is much quicker than growing a new one. */
 static PyObject *zip_row(PyObject *blank, PyObject *labels, const float *scores) {
     CT_REF(PyObject) row = PyDict_Copy(blank);
@@ -159,6 +170,9 @@ static PyMethodDef functions[] = {
     {"_onnx_matmul", CT_METHOD(onnx_matmul), METH_FASTCALL,
      "_onnx_matmul($module, weights, matrix, /)\n--\n\n"
      "matrix @ weights in float32, summed in ONNX Runtime's order."},
+    {"_require_finite", CT_METHOD(require_finite), METH_O,
+     "_require_finite($module, array, /)\n--\n\n"
+     "Return a real array, or raise FloatingPointError if it holds NaN or infinity."},
     {"_zip_rows", CT_METHOD(zip_rows), METH_FASTCALL,
      "_zip_rows($module, blank, labels, scores, /)\n--\n\n"
      "ONNX's ZipMap: for each row, a copy of blank in which labels[j] maps to score j."},

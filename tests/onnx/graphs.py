@@ -95,8 +95,8 @@ def check(serialized, how="served sparse", X=None, **settings):
     """Assert how the input X is served, and that the answers are ONNX Runtime's."""
     X = rows() if X is None else X
     session = ct.onnx.InferenceSession(serialized, one_thread(), **settings)
-    assert how in session.explain()
-    assert "could not be rewritten" not in session.explain()
+    assert how in session.explain(), session.explain()
+    assert "rewritten" not in session.explain(), session.explain()
     expected = plain(serialized, X=np.where(X == 0, X.dtype.type(settings.get("fill", 0)), X))
     assert_same(session.run(None, {"X": sp.coo_array(X.astype(np.float64))}), expected)
     if X.dtype != np.float16:

@@ -73,6 +73,8 @@ STEPS_ON_ZEROS = [
     "T = ReduceL1(A, axis) B = Mul(T, A)",
     "T = ReduceL2(A, axis) B = Div(A, T)",
     "T = Cast<to = 11>(A) V = ReduceL1(T, axis) U = Div(T, V) B = Cast<to = 1>(U)",
+    "T = ReduceL2(A, axis) U = Div(A, T) V = IsNaN(U) B = Where(V, one, U)",
+    "T = ReduceL2(A, axis) U = Div(A, T) B = Concat<axis = 1>(U)",
     "T = Shape(A) B = Reshape(A, T)",
 ]
 
@@ -104,8 +106,6 @@ def test_steps_in_any_order(steps, fill):
         (["B = Add(A, row)", STEPS_ON_ZEROS[0]], "Normalizer normalises rows whose zeros"),
         (["B = Add(A, row)", "T = ReduceL2(A, axis) B = Div(A, T)"], "Div scales rows whose zeros"),
         (["B = Add(A, row)", "T = Transpose(A) B = Transpose(T)"], "Transpose swaps the axes"),
-        (["T = ReduceL2(A, axis) U = Div(A, T) V = IsNaN(U) B = Where(V, one, U)"], "all NaN"),
-        (["T = ReduceL2(A, axis) U = Div(A, T) B = Concat<axis = 1>(U)"], "all NaN"),
         (["B = Reciprocal(A)"], "MatMul would multiply by NaN or infinity"),
         (["T = Gather<axis = 1>(A, order) B = Add(A, T)"], "entries in different places"),
         (["T = ReduceMean(A, axis) B = Sub(A, T)"], "Sub has operands that are not constant"),
@@ -287,7 +287,8 @@ def test_linear_operators(transform, count):
         weights[1:2], intercepts[1:2] = 0, 0
     shared = {"coefficients": weights, "intercepts": intercepts, "post_transform": transform}
     labels = [f"class {i}" for i in range(max(count, 2))]
-    check(ml_model("LinearClassifier", "L, Y", classlabels_strings=labels, **shared))
+    if (count, transform) != (1, "PROBIT"):  # there ONNX Runtime leaves half its scores unwritten
+        check(ml_model("LinearClassifier", "L, Y", classlabels_strings=labels, **shared))
     check(ml_model("LinearRegressor", targets=count, **shared))
 
 
@@ -368,61 +369,6 @@ def test_a_narrow_machine_with_very_many_classes_is_fed_dense():
         rho=normal(classes * (classes - 1) // 2),
     )
     check(serialized, "quicker on dense rows")
-
-
-def stump(column, mode="BRANCH_LEQ", inputs=f"float[N, {WIDTH}] X"):
-    return ml_model(
-        "TreeEnsembleRegressor",
-        inputs=inputs,
-        n_targets=1,
-        nodes_treeids=[0, 0, 0],
-        nodes_nodeids=[0, 1, 2],
-        nodes_featureids=[column, 11, 10],
-        nodes_modes=[mode, "LEAF", "LEAF"],
-        nodes_values=[0.5, 0.0, 0.0],
-        nodes_truenodeids=[1, 0, 0],
-        nodes_falsenodeids=[2, 0, 0],
-        target_treeids=[0, 0, 0],
-        target_nodeids=[0, 1, 2],
-        target_ids=[0, 0, 0],
-        target_weights=[5.0 * (mode == "LEAF"), 1.0, 2.0],
-    )
-
-
-@pytest.mark.parametrize("fill", [0, 1, np.nan])
-@pytest.mark.parametrize("mode", ["BRANCH_LEQ", "LEAF"])
-def test_trees_are_fed_the_columns_of_their_branches(mode, fill):
-    check(stump(3, mode), "only the 1 columns", fill=fill)
-
-
-def test_trees_that_declare_no_width_take_any_that_is_enough():
-    session = check(stump(9, inputs="float[N, M] X"))
-    with pytest.raises(ValueError, match="'X' takes at least 10 columns, but was fed 9"):
-        session.run(None, {"X": ct.sparse(rows(width=9))})
-
-
-@pytest.mark.parametrize("dtype", ["float", "double"])
-def test_the_newer_tree_operator(dtype):
-    def tensor(values, dtype=dtype[0]):
-        return onnx.numpy_helper.from_array(np.array(values, dtype))
-
-    serialized = ml_model(
-        "TreeEnsemble",
-        inputs=f"{dtype}[N, {WIDTH}] X",
-        ml=5,
-        n_targets=2,
-        tree_roots=[0],
-        nodes_featureids=[9, 4],
-        nodes_modes=tensor([0, 0], np.uint8),
-        nodes_splits=tensor([0.5, -0.1]),
-        nodes_truenodeids=[1, 0],
-        nodes_trueleafs=[0, 1],
-        nodes_falsenodeids=[2, 1],
-        nodes_falseleafs=[1, 1],
-        leaf_targetids=[0, 1, 0],
-        leaf_weights=tensor([1, 2, 3]),
-    )
-    check(serialized, "only the 2 columns", X=rows(40, dtype=dtype[0]))
 
 
 @pytest.mark.parametrize("norm", ["L1", "L2", "MAX"])

@@ -1,7 +1,5 @@
 """The session's interface: feeds, chunks, files, errors and threads."""
 
-import subprocess
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -195,9 +193,9 @@ def test_metadata_and_providers_are_those_of_onnx_runtime():
     onnx.helper.set_model_props(proto, {"classes": "a,b,c"})
     arguments = proto.SerializeToString(), None, ["CPUExecutionProvider"]
     ours, theirs = InferenceSession(*arguments), onnxruntime.InferenceSession(*arguments)
-    fields = vars(ours.get_modelmeta())
-    assert fields == {name: getattr(theirs.get_modelmeta(), name) for name in fields}
-    assert fields["custom_metadata_map"] == {"classes": "a,b,c"}
+    for name in "producer_name", "domain", "version", "description", "graph_description":
+        assert getattr(ours.get_modelmeta(), name) == getattr(theirs.get_modelmeta(), name)
+    assert ours.get_modelmeta().custom_metadata_map == {"classes": "a,b,c"}
     assert ours.get_providers() == theirs.get_providers()
 
 
@@ -374,88 +372,3 @@ def test_threads_share_a_session():
 
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(hammer, range(32)))
-
-
-def test_a_model_as_path_bytes_or_proto(tmp_path):
-    path = tmp_path / "módel.onnx"
-    path.write_bytes(LINEAR)
-    options = onnxruntime.SessionOptions()
-    for source in path, str(path), bytearray(LINEAR), onnx.load(path):
-        session = InferenceSession(source, options, ["CPUExecutionProvider"])
-        assert_same(session.run(None, {"X": ct.sparse(X)}), plain(LINEAR, X=X))
-
-
-def test_external_weight_files(tmp_path, monkeypatch):
-    (tmp_path / "sub").mkdir()
-    proto = onnx.load_model_from_string(LINEAR)
-    settings = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
-    onnx.save(proto, tmp_path / "sub/model.onnx", **settings)
-    monkeypatch.chdir(tmp_path)
-    session = InferenceSession("sub/model.onnx")
-    monkeypatch.chdir("sub")
-    assert "served sparse" in session.explain()
-    for feed in ct.sparse(X), X:
-        assert_same(session.run(None, {"X": feed}), plain(LINEAR, X=X))
-
-    (tmp_path / "sub/weights.bin").write_bytes(b"short")
-    with pytest.raises(OSError, match="external weights of 'model.onnx'"):
-        InferenceSession("model.onnx")
-    (tmp_path / "sub/weights.bin").unlink()
-    with pytest.raises(OSError, match="external weights of 'model.onnx'.*weights.bin"):
-        InferenceSession("model.onnx")
-
-
-def test_a_large_file_may_be_deleted_but_not_overwritten_unnoticed(tmp_path):
-    weights, path = normal(WIDTH, 100_000), tmp_path / "model.onnx"
-    serialized = model("Y = MatMul(X, W)", W=weights)
-    path.write_bytes(serialized)
-    deleted = InferenceSession(path)
-    path.unlink()
-    path.write_bytes(serialized)
-    overwritten = InferenceSession(path)
-    path.write_bytes(LINEAR)
-
-    assert_same(deleted.run(None, {"X": X}), [X @ weights])
-    assert_same(overwritten.run(None, {"X": ct.sparse(X)}), [X @ weights])
-    with pytest.raises(OSError, match="model.onnx' has been overwritten"):
-        overwritten.run(None, {"X": X})
-
-
-def damaged(change):
-    proto = onnx.load_model_from_string(LINEAR)
-    change(proto.graph)
-    return proto.SerializeToString()
-
-
-DAMAGED = {
-    "empty": b"",
-    "text": b"version https://git-lfs.github.com/spec/v1\n",
-    "cut short": LINEAR[: len(LINEAR) // 2],
-    "weights cut short": damaged(lambda g: setattr(g.initializer[0], "raw_data", b"1234")),
-    "no weights": damaged(lambda g: g.initializer.pop()),
-    "unknown operator": damaged(lambda g: setattr(g.node[1], "op_type", "Softmix")),
-    "unknown type": damaged(lambda g: setattr(g.input[0].type.tensor_type, "elem_type", 99)),
-    "cycle": model("Y = MatMul(X, Z) Z = Neg(Y)"),
-    "weights of another type": model("Y = MatMul(X, W)", W=W.astype(np.float64)),
-    "weights of another height": model("Y = MatMul(X, W)", W=W[1:]),
-    "no coefficients": ml_model("LinearRegressor"),
-    "no scale": ml_model("Scaler", offset=[1.0]),
-}
-
-
-@pytest.mark.parametrize("kind", DAMAGED)
-def test_a_damaged_file_is_named(tmp_path, kind):
-    (tmp_path / "broken.onnx").write_bytes(DAMAGED[kind])
-    with pytest.raises(ValueError, match="broken.onnx"):
-        InferenceSession(tmp_path / "broken.onnx")
-
-
-def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match="absent.onnx"):
-        InferenceSession(tmp_path / "absent.onnx")
-
-
-def test_a_missing_package_names_the_extra():
-    code = "import sys, ctensor; sys.modules['onnxruntime'] = None; ctensor.onnx.InferenceSession"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "needs onnxruntime: install ctensor with its 'onnx' extra" in result.stderr

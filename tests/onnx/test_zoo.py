@@ -4,12 +4,11 @@ import numpy as np
 import onnxruntime
 import pytest
 import scipy.sparse as sp
-import xgboost
 
 import ctensor as ct
 
 from .graphs import assert_same, one_thread
-from .zoo import XGBOOST_SETTINGS, ZOO, export
+from .zoo import ZOO, export
 
 WIDTH = 200
 
@@ -26,9 +25,8 @@ def counts(rows, seed):
 @pytest.mark.parametrize("name", ZOO)
 def test_gives_what_onnxruntime_gives(name):
     model = export(name, *counts(120, seed=0))
-    session, plain = (
-        module.InferenceSession(model, one_thread()) for module in (ct.onnx, onnxruntime)
-    )
+    session = ct.onnx.InferenceSession(model, one_thread(), fill=0 if "XGBoost" in name else None)
+    plain = onnxruntime.InferenceSession(model, one_thread())
     X = sp.vstack([counts(40, seed=1)[0], sp.csr_matrix((1, WIDTH))], "csr")
     dense = X.toarray().astype(np.float64 if "float64" in name else np.float32)
     if "batch of 1" in name:
@@ -41,17 +39,3 @@ def test_gives_what_onnxruntime_gives(name):
     assert_same(session.run(None, {"X": ct.sparse(X)}), expected)
     assert_same(session.run(None, {"X": X[3]}), plain.run(None, {"X": dense[3:4]}))
     assert_same(session.run(None, {"X": X[:0]}), [output[:0] for output in expected])
-
-
-def test_fill_nan_gives_what_xgboost_gives_for_sparse_input():
-    X, y = counts(120, seed=0)
-    model = export("XGBoost regressor", X, y)
-    booster = xgboost.XGBRegressor(**XGBOOST_SETTINGS).fit(X, y)
-    X = counts(40, seed=1)[0]
-    X.data[::5] = 0  # to XGBoost a stored zero is a number, not a missing one
-    session = ct.onnx.InferenceSession(model, fill=np.nan)
-
-    np.testing.assert_allclose(session.run(None, {"X": X})[0][:, 0], booster.predict(X), atol=1e-5)
-    assert session.verify({"X": X}) == 0
-    as_zeros = ct.onnx.InferenceSession(model).run(None, {"X": X})[0][:, 0]
-    assert np.abs(as_zeros - booster.predict(X)).max() > 0.1

@@ -144,7 +144,7 @@ def _predict_chunk(model: Model, chunk: Any) -> tuple[NDArray[Any], ...]:
     )
 
 
-def predict(model: Any, X: Any, *, fill: float = 0) -> list[Any]:
+def predict(model: Any, X: Any, *, fill: float | None = None) -> list[Any]:
     """Run a one-input ONNX model on the rows of a dask array; return an array for each output.
 
     `model` is a path that every worker can open, the model's bytes or an `onnx.ModelProto`. Each
@@ -159,8 +159,13 @@ def predict(model: Any, X: Any, *, fill: float = 0) -> list[Any]:
     sendable = Model.of(model, fill)
     server = sendable.open()
     server.check_width(X.shape, "X")
+    if X.numblocks[0] > 1:
+        try:
+            server.check_divisible()
+        except ValueError as error:
+            raise ValueError(f"{error}: make X one chunk, with X.rechunk({{0: -1}})") from None
     X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
-    token = dask.base.tokenize(sendable.source, sendable.version, sendable.fill)
+    token = dask.base.tokenize(sendable.source, sendable.digest, sendable.fill)
     model_key, results = f"model-{token}", f"predict-{dask.base.tokenize(token, X)}"
     blocks = range(X.numblocks[0])
     run = partial(in_worker, _predict_chunk)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import onnx.inliner
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -14,7 +13,8 @@ from onnx import NodeProto, helper, numpy_helper
 Array = NDArray[Any]
 ML = "ai.onnx.ml"
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+# The operators that make a wide matrix of mostly zeros from categories or text.
+ENCODERS = ("OneHot", "OneHotEncoder", "TfIdfVectorizer", "DictVectorizer")
 
 
 def operator(node: NodeProto) -> str:
@@ -54,14 +54,54 @@ def class_labels(node: NodeProto) -> Array:
     return np.asarray(numbers, np.int64)
 
 
+def bodies(node: NodeProto) -> Iterator[onnx.GraphProto]:
+    """A node's subgraphs."""
+    for found in node.attribute:
+        yield from [found.g] if found.type == found.GRAPH else found.graphs
+
+
 def reads(node: NodeProto) -> Iterator[str]:
     """The values that a node reads, with every name that its subgraphs mention."""
     yield from filter(None, node.input)
-    for found in node.attribute:
-        for body in [found.g] if found.type == found.GRAPH else found.graphs:
-            yield from (output.name for output in body.output)
-            for inner in body.node:
-                yield from reads(inner)
+    for body in bodies(node):
+        yield from (output.name for output in body.output)
+        for inner in body.node:
+            yield from reads(inner)
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """`nodes`, and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for body in bodies(node):
+            yield from all_nodes(body.node)
+
+
+def is_random(node: NodeProto) -> bool:
+    """Whether a node may give another result each time. Dropout does only while it trains."""
+    drawn = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+    return drawn or (node.op_type == "Dropout" and len(node.input) > 2)
+
+
+def downstream(
+    name: str, readers: Mapping[str, list[NodeProto]], through: Callable[[NodeProto], bool]
+) -> list[NodeProto]:
+    """The nodes that read `name`, or what comes from it `through` some kinds of node."""
+
+    def results(value: str) -> list[str]:
+        return [out for node in readers.get(value, ()) if through(node) for out in node.output]
+
+    found = (node for value in in_order([name], results) for node in readers.get(value, ()))
+    return list({id(node): node for node in found}.values())
+
+
+def readers_of(nodes: Iterable[NodeProto]) -> dict[str, list[NodeProto]]:
+    """For each value, the nodes that read it."""
+    readers: dict[str, list[NodeProto]] = {}
+    for node in nodes:
+        for name in reads(node):
+            readers.setdefault(name, []).append(node)
+    return readers
 
 
 def in_order(wanted: Iterable[str], sources: Callable[[str], Iterable[str]]) -> list[str]:
@@ -106,8 +146,6 @@ class Graph:
     """
 
     def __init__(self, model: onnx.ModelProto, overridden: Collection[str]) -> None:
-        if model.functions:
-            model = onnx.inliner.inline_local_functions(model)
         graph = model.graph
         nodes = [part for node in graph.node for part in _unfused(node)]
         self.ir_version = max(model.ir_version, 4)  # before 4, initializers had to be inputs
@@ -117,11 +155,14 @@ class Graph:
             self.opsets[""] = 13  # free to choose, and some exporters name one too old to run
         self.opsets.setdefault(ML, 1)
         self.tensors = {t.name: t for t in graph.initializer if t.name not in overridden}
-        self._sparse_tensors = {t.values.name: t for t in graph.sparse_initializer}
+        self._sparse_tensors = {
+            t.values.name: t for t in graph.sparse_initializer if t.values.name not in overridden
+        }
         stored = self.tensors.keys() | self._sparse_tensors.keys()
         self.inputs = {value.name: value for value in graph.input if value.name not in stored}
         self.outputs = [value.name for value in graph.output]
         makers = {name: node for node in nodes for name in node.output if name}
+        self.names = stored | self.inputs.keys() | makers.keys()
         self.arrays = self._fold(makers)
         self.makers = {name: node for name, node in makers.items() if name not in self.arrays}
         self.nodes = nodes_for(self.outputs, self.makers)
@@ -137,7 +178,7 @@ class Graph:
         computed, read = set(self._sparse_tensors), list(self.outputs)
         for node in nodes_for(self.outputs, makers):
             fixed = all(name in computed or name in self.tensors for name in reads(node))
-            if fixed and node.domain in ("", ML) and not node.op_type.startswith(_RANDOM):
+            if fixed and node.domain in ("", ML) and not any(map(is_random, all_nodes([node]))):
                 computed.update(node.output)
             else:
                 read.extend(reads(node))
@@ -147,24 +188,24 @@ class Graph:
         # A sparse constant becomes dense only when an operator reads it.
         copies = [helper.make_node("Identity", [name], [f"{name}/copy"]) for name in wanted]
         outputs = [copy.output[0] for copy in copies]
-        part = self.serialize([*nodes_for(wanted, makers), *copies], [], outputs, {})
+        part = self.part([*nodes_for(wanted, makers), *copies], [], outputs, {}).SerializeToString()
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
         options.enable_cpu_mem_arena = False
         session = onnxruntime.InferenceSession(part, options, ["CPUExecutionProvider"])
         # Sequences, and the element types that numpy lacks, stay with their nodes.
-        usable = [i for i, output in enumerate(session.get_outputs()) if output.type in _FOLDABLE]
+        usable = [i for i, output in enumerate(session.get_outputs()) if output.type in NUMPY_TYPES]
         values = session.run([outputs[i] for i in usable], {}) if usable else []
         return {wanted[i]: value for i, value in zip(usable, values, strict=True)}
 
-    def serialize(
+    def part(
         self,
         nodes: list[NodeProto],
         inputs: Iterable[onnx.ValueInfoProto],
         outputs: Iterable[str],
         arrays: Mapping[str, Array],
-    ) -> bytes:
+    ) -> onnx.ModelProto:
         """A model of `nodes`, with those of `arrays` and of the initializers that it reads."""
         model = onnx.ModelProto(ir_version=self.ir_version)
         model.opset_import.extend(helper.make_opsetid(*opset) for opset in self.opsets.items())
@@ -181,11 +222,11 @@ class Graph:
                 graph.initializer.append(self.tensors[name])
             elif name in self._sparse_tensors:
                 graph.sparse_initializer.append(self._sparse_tensors[name])
-        serialized: bytes = model.SerializeToString()
-        return serialized
+        return model
 
 
-_FOLDABLE = frozenset(
+# The types that numpy has, as ONNX Runtime names them.
+NUMPY_TYPES = frozenset(
     f"tensor({name})"
     for name in ["bool", "string", "float16", "float", "double"]
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

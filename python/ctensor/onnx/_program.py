@@ -1,15 +1,18 @@
 """A rewritten graph put in running order: the stages, then ONNX Runtime on what is left."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from ctensor import _ctensor
 from ctensor.onnx._graph import class_labels, in_order, nodes_for, operator, reads
 from ctensor.onnx._rewriter import Rewriter
+from ctensor.onnx._signature import is_sparse_key
 from ctensor.onnx._source import Source
 from ctensor.onnx._stages import Densifier, Stage
 from onnx import NodeProto, ValueInfoProto, helper
@@ -26,16 +29,16 @@ class _Part:
         nodes = nodes_for(outputs, r.makers)
         read = dict.fromkeys([*(name for node in nodes for name in reads(node)), *outputs])
         self.inputs = [name for name in read if name in r.stages or name in r.graph.inputs]
-        declared = [_declare(r, name) for name in self.inputs]
-        self.run = source.start(r.graph.serialize(nodes, declared, outputs, r.arrays)).run
+        declared = [declare(r, name) for name in self.inputs]
+        self.run = source.start(r.graph.part(nodes, declared, outputs, r.arrays))
 
-    def compute(self, name: str, operands: Any) -> Any:
+    def compute(self, name: str, *operands: Any) -> Any:
         """Serve as a stage."""
-        operands = operands if len(self.inputs) > 1 else [operands]
         return self.run([name], dict(zip(self.inputs, operands, strict=True)), None)[0]
 
 
-def _declare(r: Rewriter, name: str) -> ValueInfoProto:
+def declare(r: Rewriter, name: str) -> ValueInfoProto:
+    """The type of a stage's result or of a feed, for a graph that reads it."""
     if name in r.stage_types:
         gives = r.stage_types[name]
         assert gives.dtype is not None
@@ -76,27 +79,29 @@ class Program:
                 name = _past_identities(r, r.makers[name].input[0])
             elif not whole and name in r.stages:
                 finish = np.ndarray.copy  # the buffer may be reused, or be another output too
+            elif (name, None) in self._recipes.values():
+                finish = copy.deepcopy
             self._recipes[output] = name, finish
         wanted = list(dict.fromkeys(name for name, _ in self._recipes.values()))
         self._tail_outputs = [name for name in wanted if whole or name not in r.stages]
         self._everything = self._fetches(r.graph.outputs)
         self._tail_inputs: list[str] = []
         if whole:
-            self._tail_inputs, self._run_tail = list(r.graph.inputs), source.start().run
+            self._tail_inputs, self._run_tail = list(r.graph.inputs), source.run
         elif self._tail_outputs:
             tail = _Part(source, r, self._tail_outputs)
             self._tail_inputs, self._run_tail = tail.inputs, tail.run
 
         needed = [*self._tail_inputs, *(name for name in wanted if name in r.stages)]
         stages = _schedule(source, r, needed)
-        self._steps = [(name, s.function, itemgetter(*s.sources)) for name, s in stages.items()]
+        self._steps = [(name, *_compile(stage)) for name, stage in stages.items()]
         self._buffers = [
-            (name, stage.sources[0], stage.function)
+            (name, stage.sources[0], stage.constants[0])
             for name, stage in stages.items()
-            if isinstance(stage.function, Densifier)
+            if stage.function is Densifier.densify
         ]
         self.dense_types = [
-            (r.stage_types[name], isinstance(stage.function, Densifier))
+            (r.stage_types[name], stage.function is Densifier.densify)
             for name, stage in stages.items()
             if name in r.stage_types
         ]
@@ -106,6 +111,8 @@ class Program:
 
         This is most of what a one-row call costs outside ONNX Runtime, hence the plain loops.
         """
+        if run_options is not None and run_options.terminate:  # there may be no tail to notice
+            raise Fail("the run was stopped, because run_options.terminate is set")
         for name, function, fetch in self._steps:
             values[name] = function(fetch(values))
         fetched, changes = self._everything if outputs is None else self._fetches(outputs)
@@ -135,14 +142,22 @@ class Program:
         return [name for name, _ in recipes if name in self._tail_outputs], changes
 
 
+def _compile(stage: Stage) -> tuple[Callable[[Any], Any], Callable[[Values], Any]]:
+    """A function of one argument, and how to fetch that from the values."""
+    function = partial(stage.function, *stage.constants)
+    if len(stage.sources) == 1:
+        return function, itemgetter(*stage.sources)
+    return lambda operands: function(*operands), lambda values: map(values.get, stage.sources)
+
+
 def _schedule(source: Source, r: Rewriter, needed: Iterable[str]) -> dict[str, Stage]:
     """The stages behind `needed`, in order. What a stage reads from nodes gets a session."""
     stages = dict(r.stages)
 
     def sources(name: str) -> tuple[str, ...]:
-        if name not in stages and name in r.makers:
+        if name not in stages and name not in r.graph.inputs and not is_sparse_key(name):
             part = _Part(source, r, [name])
-            stages[name] = Stage(partial(part.compute, name), tuple(part.inputs))
+            stages[name] = Stage(part.compute, (name,), tuple(part.inputs))
         return stages[name].sources if name in stages else ()
 
     return {name: stages[name] for name in in_order(needed, sources) if name in stages}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -22,6 +21,10 @@ class Blocked(Exception):
     """A node cannot be served from sparse input. The message ends a sentence about the node."""
 
 
+class Malformed(ValueError):
+    """A node is so damaged that the model is refused, although ONNX Runtime has opened it."""
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """A matrix of the graph that is never made: stored values over a constant background row.
@@ -36,11 +39,10 @@ class View:
     # Exactly, for steps that are not linear: `stored` is canonical and holds the true values.
     stored: str
     pattern: str  # views with the same pattern have their entries in the same places
-    # For products: the matrix equals background + linear * scale, up to rounding.
+    # For products: the matrix is shift + linear * scale. Floats have these two rows in float64.
     linear: str
     scale: Array
-    # A column of zeros, and of NaN for each row whose background was divided by zero.
-    spoiled_rows: str | None = None
+    shift: Array
     transpose: "View | None" = None
 
     @property
@@ -66,6 +68,12 @@ class Product:
     weights: Array
     bias: Array
     dtype: np.dtype[Any]
+    direct: int = 0  # how many other columns are multiplied dense
+
+
+def widened(row: Array) -> Array:
+    """Floats as float64, and anything else as it is."""
+    return row.astype(np.float64) if row.dtype.kind == "f" else row
 
 
 def per_column(constant: Array) -> Array:
@@ -85,11 +93,12 @@ class Rewriter:
     """The graph as it will run: each value comes from a node or a stage, or is a view.
 
     A rule replaces a node by giving its outputs other makers. What nothing reads any more is left
-    behind when the route is put together.
+    behind when the route is put together. A `portable` graph is to be exported, so a rule that has
+    the choice keeps to stages that standard operators can express.
     """
 
-    def __init__(self, graph: Graph, shapes: Shapes) -> None:
-        self.graph, self.shapes = graph, shapes
+    def __init__(self, graph: Graph, shapes: Shapes, *, portable: bool = False) -> None:
+        self.graph, self.shapes, self.portable = graph, shapes, portable
         self.views: dict[str, View] = {}
         self.makers = dict(graph.makers)
         self.arrays = dict(graph.arrays)
@@ -97,11 +106,13 @@ class Rewriter:
         self.stage_types: dict[str, Type] = {}  # of the stages that give dense arrays
         self.products: list[Product] = []
         self.notes: list[tuple[frozenset[str], str]] = []
-        self._numbers = count()
+        self.origin = ""  # the node whose rule is running
+        self.least_widths: dict[str, int] = {}  # of the inputs that declare none
+        self._names = (name for i in count() if (name := f"ctensor/{i}") not in graph.names)
 
     def fresh_name(self) -> str:
         """A name that no value has."""
-        return f"ctensor/{next(self._numbers)}"
+        return next(self._names)
 
     def note(self, node: NodeProto, text: str) -> None:
         """Record for `explain` how a node that reads views is served."""
@@ -145,34 +156,33 @@ class Rewriter:
 
     def add_stage(
         self,
-        function: Callable[[Any], Any],
+        function: Callable[..., Any],
         *sources: str,
+        constants: tuple[Any, ...] = (),
         gives: Type | None = None,
         name: str | None = None,
     ) -> str:
         """Add a stage. One whose result nodes may read says what it `gives`."""
         name = name or self.fresh_name()
         self.makers.pop(name, None)
-        self.stages[name] = Stage(function, sources)
+        self.stages[name] = Stage(function, constants, sources, self.origin)
         if gives:
             self.stage_types[name] = gives
         return name
 
     def new_view(self, like: View, stored: str, background: Array, **changes: Any) -> View:
         """A view of the true values in `stored`, which has the pattern of `like` unless changed."""
-        linear = stored
-        if background.any():
-            subtract = np.not_equal if background.dtype == bool else np.subtract
-            linear = self.add_stage(
-                partial(_stages.map_values, subtract, [None, background]), stored
-            )
-        changes = {"linear": linear, "scale": _ONE, "transpose": None} | changes
+        linear, shift = stored, widened(background)
+        if background.any() and background.dtype != bool:
+            linear = self.add_stage(_stages.map_values, stored, constants=("Sub", [None, shift]))
+        changes = {"linear": linear, "scale": _ONE, "shift": shift, "transpose": None} | changes
         return replace(like, stored=stored, background=background, **changes)
 
     def view_of(self, matrix: str, background: Array, width: int | None, *inputs: str) -> View:
         """A view of a CSR matrix that may be unsorted and hold duplicates."""
         stored = self.add_stage(_stages.canonical, matrix)
-        view = View(frozenset(inputs), width, background, stored, stored, matrix, _ONE)
+        shift = widened(background)
+        view = View(frozenset(inputs), width, background, stored, stored, matrix, _ONE, shift)
         return self.new_view(view, stored, background) if background.any() else view
 
     def with_width(self, view: View, width: int, *, exact: bool = True) -> View:
@@ -181,9 +191,13 @@ class Rewriter:
             if view.width < width or (exact and view.width > width):
                 raise Blocked(f"takes {width} columns where there are {view.width}")
             return view
-        names = " and ".join(map(repr, sorted(view.inputs)))
-        check = partial(_stages.check_width, names, width, exact)
-        stored, linear = self.add_stage(check, view.stored), self.add_stage(check, view.linear)
+        for name in view.inputs:
+            self.least_widths[name] = max(width, self.least_widths.get(name, 0))
+        constants = " and ".join(map(repr, sorted(view.inputs))), width, exact
+        stored, linear = (
+            self.add_stage(_stages.check_width, matrix, constants=constants)
+            for matrix in (view.stored, view.linear)
+        )
         return replace(view, width=width if exact else None, stored=stored, linear=linear)
 
     def select(self, view: View, columns: Array) -> View:
@@ -192,32 +206,31 @@ class Rewriter:
         view = self.with_width(view, known, exact=False)
         table = np.full(known, -1, np.int32)
         table[columns] = np.arange(len(columns))
-        take: Callable[[Any], Any] = partial(_ctensor._remap_columns, table, len(columns))
-        if np.count_nonzero(table >= 0) < len(columns):  # a column is taken twice
-            take = partial(_stages.take_columns, columns)
-        stored = self.add_stage(_stages.canonical, self.add_stage(take, view.stored))
+        repeats = np.count_nonzero(table >= 0) < len(columns)
+
+        def take(matrix: str) -> str:
+            if repeats:
+                return self.add_stage(_stages.take_columns, matrix, constants=(columns,))
+            return self.add_stage(_ctensor._remap_columns, matrix, constants=(table, len(columns)))
+
+        stored = self.add_stage(_stages.canonical, take(view.stored))
         return self.new_view(
             view,
             stored,
             pick(view.background, columns),
             width=len(columns),
             pattern=stored,
-            linear=self.add_stage(take, view.linear),
+            linear=take(view.linear),
             scale=pick(view.scale, columns),
+            shift=pick(view.shift, columns),
         )
 
     def densify(self, view: View, name: str | None = None) -> str:
         """Make the matrix behind `view` after all."""
         gives = Type(view.dtype, (None, view.width))
-        dense = self.add_stage(Densifier(view.background), view.stored, gives=gives)
-        return self.finish(view, dense, name)
-
-    def finish(self, view: View, result: str, name: str | None = None) -> str:
-        """Give something computed from the rows of `view` their NaNs, and `name`."""
-        if view.spoiled_rows:
-            to = helper.np_dtype_to_tensor_dtype(view.dtype)
-            result = self.add_node("Add", result, self.add_node("Cast", view.spoiled_rows, to=to))
-        return self.add_node("Identity", result, outputs=[name]) if name else result
+        constants = (Densifier(view.background),)
+        dense = self.add_stage(Densifier.densify, view.stored, constants=constants, gives=gives)
+        return self.add_node("Identity", dense, outputs=[name]) if name else dense
 
 
 def inputs_of(views: Sequence[View]) -> frozenset[str]:

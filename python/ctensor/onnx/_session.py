@@ -1,24 +1,26 @@
 """The session: ONNX Runtime's interface, with sparse feeds."""
 
-import math
 import numbers
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, NoReturn
 
 import onnx
 from ctensor._ctensor import SparseTensor
 from ctensor._interop import is_sparse
+from ctensor.onnx import _verify
+from ctensor.onnx._fill import Fills, check_fill
+from ctensor.onnx._graph import ENCODERS, readers_of
+from ctensor.onnx._loading import Model
 from ctensor.onnx._program import Outputs, Values
-from ctensor.onnx._route import Route
-from ctensor.onnx._signature import Input, ModelMetadata, NodeArg, describe, sparse_key
-from ctensor.onnx._source import Model, Source
+from ctensor.onnx._route import Request, Route, find_route
+from ctensor.onnx._signature import inputs_of, matrices_among, sparse_key
+from ctensor.onnx._source import Source
 
 # The ranks of the sparse feeds, and the names of the feeds that override initializers.
 _Kind = tuple[tuple[tuple[str, int], ...], frozenset[str]]
 _Shortcut = tuple[str, str, object, int | None, int, Callable[[Outputs, Values, Any], list[Any]]]
+# ONNX Runtime's methods that would start the original anew and leave the rewritten parts behind.
+_REFUSED = ("set_providers", "enable_fallback")
 
 
 class InferenceSession:
@@ -27,10 +29,10 @@ class InferenceSession:
     ctensor computes the first steps of the graph from the stored values, and ONNX Runtime runs
     the rest. `explain` tells how a model is served.
 
-    `model` is a path, the bytes of a file or an `onnx.ModelProto`. `sess_options` and `providers`
-    go to ONNX Runtime. `fill` is what the model sees where a sparse feed stores nothing: NaN suits
-    boosters that were trained on sparse data. `max_dense_bytes` bounds the dense input that one
-    call may make at a time.
+    `model` is a path, the bytes of a file or an `onnx.ModelProto`. `fill` is what the model sees
+    where a sparse feed stores nothing; by default that is zero, or NaN for an XGBoost model that
+    was trained on a sparse matrix. `max_dense_bytes` bounds the dense input that one call may make
+    at a time. The other arguments go to ONNX Runtime, whose other methods work on dense feeds.
     """
 
     def __init__(
@@ -38,75 +40,100 @@ class InferenceSession:
         model: Model,
         sess_options: Any = None,
         providers: Sequence[Any] | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
         *,
-        fill: float = 0,
+        fill: float | None = None,
         max_dense_bytes: int = 256 << 20,
+        disabled_optimizers: Iterable[str] | None = None,
     ) -> None:
-        if not isinstance(fill, float | numbers.Real):
-            raise TypeError(f"fill must be a number, not {type(fill).__name__}")
+        fill = check_fill(fill)
         if not isinstance(max_dense_bytes, int | numbers.Real):
             raise TypeError(
                 f"max_dense_bytes must be a number, not {type(max_dense_bytes).__name__}"
             )
         if not max_dense_bytes >= 0:
             raise ValueError(f"max_dense_bytes must not be negative, but is {max_dense_bytes}")
-        self._fill, self._limit = float(fill), int(min(max_dense_bytes, 1 << 62))
-        self._source = Source(model, sess_options, providers)
+        self._limit = int(min(max_dense_bytes, 1 << 62))
+        self._source = source = Source(
+            model, sess_options, providers, provider_options, set(disabled_optimizers or ())
+        )
+        readers = readers_of(source.model.graph.node)
+        self._required = inputs_of(self.get_inputs(), readers)
+        self._inputs = self._required | inputs_of(self.get_overridable_initializers(), readers)
+        self._output_names = [arg.name for arg in self.get_outputs()]
+        self._fills = Fills(source.model, readers, self._inputs.values(), fill)
+        self._encodes = any(node.op_type in ENCODERS for node in source.model.graph.node)
         self._routes: dict[_Kind, Route] = {}
-        self._plain_session: Any = None
-        self._lock = threading.Lock()
+        self._prepare()
 
-        proto = self._source.parse()
-        self._metadata = ModelMetadata.of(proto)
-        stored = {tensor.name for tensor in proto.graph.initializer}
-        try:
-            self._inputs = {value.name: Input(value) for value in proto.graph.input}
-            self._outputs = [describe(value) for value in proto.graph.output]
-        except (KeyError, ValueError) as error:
-            raise ValueError(f"{self._source.name} declares an unknown type: {error}") from None
-        self._required = [item for name, item in self._inputs.items() if name not in stored]
-        self._output_names = [output.name for output in self._outputs]
-        self._overridable = stored.intersection(self._inputs)
+    def _prepare(self) -> None:
+        """Find the route of the likeliest call, in which every matrix is sparse."""
+        matrices = matrices_among(self._required.values())
+        self._usual = {item.name: 2 for item in matrices if self._fills.can_read(item.name)}
+        self._shortcut: _Shortcut | None = None
+        if self._usual or self._encodes:
+            route = self._route(self._usual)
+        if len(self._inputs) > 1 or not self._usual or matrices[0].shape is None:
+            return
+        if self._encodes:
+            self._route({})
+        self._source.model = onnx.ModelProto()  # no other kind of call is possible
+        (only,), (rows, width) = matrices, matrices[0].shape
+        if rows in (None, 1) and not self._fills.refusal:
+            key = sparse_key(only.name)
+            self._shortcut = only.name, key, only.dtype, width, route.easy_rows, route.program.run
 
-        # Prepare for the likeliest call, in which every matrix is sparse.
-        self._matrices = [
-            item
-            for item in self._required
-            if item.takes_sparse and len(item.shape or (None, None)) == 2 and item.holds(self._fill)
-        ]
-        self._usual: Route | None = None
-        if self._matrices:
-            ranks = tuple((item.name, 2) for item in self._matrices)
-            self._usual = self._route((ranks, frozenset()), proto)
-        else:
-            self._plain()
-        self._shortcut = self._find_shortcut()
-
-    def _find_shortcut(self) -> _Shortcut | None:
-        """What `run` needs to see at a glance that the feed of a one-input model fits as it is."""
-        if self._usual is None or len(self._required) > 1:
-            return None
-        (only,) = self._required
-        if only.shape is None or only.shape[0] not in (None, 1):
-            return None
-        route, key = self._usual, sparse_key(only.name)
-        return only.name, key, only.dtype, only.shape[1], route.easy_rows, route.program.run
-
-    def get_inputs(self) -> list[NodeArg]:
+    def get_inputs(self) -> list[Any]:
         """The name, type and shape of each input."""
-        return [item.arg for item in self._required]
+        return list(self._source.original.get_inputs())
 
-    def get_outputs(self) -> list[NodeArg]:
+    def get_outputs(self) -> list[Any]:
         """The name, type and shape of each output."""
-        return list(self._outputs)
+        return list(self._source.original.get_outputs())
 
-    def get_modelmeta(self) -> ModelMetadata:
+    def get_modelmeta(self) -> Any:
         """What the model's exporter noted about it, such as its `custom_metadata_map`."""
-        return self._metadata
+        return self._source.original.get_modelmeta()
 
     def get_providers(self) -> list[str]:
         """The execution providers that ONNX Runtime uses for its part of the graph."""
-        return list(self._source.providers_in_use)
+        return list(self._source.original.get_providers())
+
+    def end_profiling(self) -> str:
+        """Stop profiling, and return the name of a file of what ONNX Runtime ran, for any feed."""
+        return self._source.end_profiling()
+
+    def __getattr__(self, name: str) -> Any:
+        """The rest of ONNX Runtime's interface, on the unchanged model."""
+        if name.startswith("_") or not hasattr(self._source.original, name):
+            raise AttributeError(f"'InferenceSession' object has no attribute {name!r}")
+        method = getattr(self._source.original, name)
+
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            if name in _REFUSED:
+                raise NotImplementedError(f"{name} is not supported: open a new session instead")
+            if name.startswith("run"):
+                self._check_dense_only(name, [*arguments, *keywords.values()])
+            return method(*arguments, **keywords)
+
+        checked.__name__, checked.__doc__ = name, method.__doc__
+        return checked
+
+    def _check_dense_only(self, method: str, arguments: Iterable[Any]) -> None:
+        if self._fills.refusal:
+            raise ValueError(self._fills.refusal)
+        for feed in arguments:
+            for name, value in feed.items() if isinstance(feed, Mapping) else ():
+                if is_sparse(value) and name in self._inputs and self._inputs[name].takes_sparse:
+                    raise TypeError(
+                        f"{method} takes only dense feeds: give the sparse {name!r} to run"
+                    )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a session cannot be pickled or copied: send the model's path or bytes, and open a "
+            "session in each process"
+        )
 
     def run(
         self,
@@ -126,49 +153,66 @@ class InferenceSession:
             if type(feed) is SparseTensor and feed.format == "csr" and feed.dtype is dtype:
                 rows, columns = feed.shape
                 if columns == width and 0 < rows <= most_rows:
-                    return run(outputs, {key: feed}, run_options)
+                    try:
+                        return run(outputs, {key: feed}, run_options)
+                    except ArithmeticError:
+                        pass  # the route finds the rows that must run dense
 
         values = self._fit(input_feed)
-        ranks = tuple((n, v.ndim) for n, v in values.items() if isinstance(v, SparseTensor))
-        if not ranks:
-            results: list[Any] = self._plain().run(
-                outputs or self._output_names, values, run_options
-            )
-            return results
-        route = self._route((ranks, frozenset(self._overridable.intersection(values))))
-        for name, _ in ranks:
+        ranks = {n: v.ndim for n, v in values.items() if isinstance(v, SparseTensor)}
+        if not ranks and not self._encodes:
+            return self._source.run(outputs or self._output_names, values, run_options)
+        route = self._route(ranks, values.keys() - self._required.keys())
+        if run_options is not None and route.dense and self._source.is_adapted(run_options):
+            route = route.dense
+        for name in ranks:
             values[sparse_key(name)] = values.pop(name)
         return route.run(outputs, values, run_options)
 
     def explain(self) -> str:
         """Say how each input is served when it is fed sparse, and why if it has to be dense."""
+        route = self._routes.get((tuple(self._usual.items()), frozenset()))
         lines = []
-        for item in self._required:
-            head = f"{item.name}, {item.arg.type} {item.arg.shape}: "
-            if self._usual and item in self._matrices:
-                first, *rest = self._usual.explain(item.name)
-                lines += [head + first, *rest]
-            elif item.takes_sparse and item.holds(self._fill):
-                lines.append(f"{head}made dense, because it is not a matrix")
+        for name, item in self._required.items():
+            details = []
+            if route and name in self._usual:
+                first, *details = (
+                    *route.explain(name),
+                    self._fills.explain(name),
+                    route.explain_rows(),
+                )
+            elif not item.takes_sparse or item.is_column:
+                first = "passed to ONNX Runtime as it is"
+            elif self._fills.can_read(name):
+                first, details = (
+                    "made dense, because it is not a matrix",
+                    [self._fills.explain(name)],
+                )
             else:
-                lines.append(f"{head}passed to ONNX Runtime as it is")
+                first = self._fills.explain(name)
+            lines += [f"{name}, {item.type} {item.sides}: {first}", *(f"  {d}" for d in details)]
+        if route:
+            lines += [*route.explain_encoders(), *([] if self._usual else [route.explain_rows()])]
+        if self._fills.refusal:
+            lines.append(f"Every run is refused: {self._fills.refusal}.")
         return "\n".join(lines)
 
     def verify(self, input_feed: Mapping[str, Any]) -> float:
         """The largest absolute difference from plain ONNX Runtime over all outputs.
 
-        The feed is made dense for that, in chunks where possible. Labels that differ give infinity.
+        The feed is made dense for that, in blocks of rows if it would exceed `max_dense_bytes`.
+        Labels that differ give infinity. Both sides read absent entries as `explain` says.
         """
-        actual = self.run(None, input_feed)
         values = self._fit(input_feed)
-        ranks = {name: v.ndim for name, v in values.items() if isinstance(v, SparseTensor)}
-        if not ranks:
-            return _difference(actual, self._plain().run(self._output_names, values, None))
-        overridden = self._overridable.intersection(values)
-        model = self._source.parse()
-        dense = Route(self._source, model, ranks, overridden, self._fill, self._limit, plain=True)
-        keyed = {sparse_key(name) if name in ranks else name: v for name, v in values.items()}
-        return _difference(actual, dense.run(None, keyed, None))
+        fills = self._fills.of(n for n, v in values.items() if isinstance(v, SparseTensor))
+        return _verify.verify(
+            lambda feed: self.run(None, feed),
+            self._source,
+            self._inputs,
+            input_feed,
+            fills,
+            self._limit,
+        )
 
     def _check(self, output_names: Sequence[str]) -> list[str]:
         if isinstance(output_names, str) or not isinstance(output_names, Iterable):
@@ -180,7 +224,9 @@ class InferenceSession:
         return names or self._output_names
 
     def _fit(self, input_feed: Mapping[str, Any]) -> Values:
-        valid = [item.name for item in self._required]
+        if self._fills.refusal:
+            raise ValueError(self._fills.refusal)
+        valid = list(self._required)
         if not isinstance(input_feed, Mapping):
             raise TypeError(
                 f"input_feed must be a dict with the keys {valid}, not {type(input_feed).__name__}"
@@ -188,50 +234,27 @@ class InferenceSession:
         for name in input_feed:
             if name not in self._inputs:
                 raise ValueError(f"the model has no input {name!r}, only {valid}")
-        for item in self._required:
-            if item.name not in input_feed and not item.arg.type.startswith("optional"):
-                raise ValueError(f"input {item.name!r} is missing from the feed {list(input_feed)}")
+        for name, item in self._required.items():
+            if name not in input_feed and not item.type.startswith("optional"):
+                raise ValueError(f"input {name!r} is missing from the feed {list(input_feed)}")
         any_sparse = any(map(is_sparse, input_feed.values()))
-        values = {}
-        for name, item in self._inputs.items():
-            if name in input_feed:
-                values[name] = item.fit(input_feed[name], any_rows=any_sparse)
-                if isinstance(values[name], SparseTensor) and not item.holds(self._fill):
-                    raise ValueError(f"input {name!r} takes {item.dtype}, not fill={self._fill}")
-        return values
+        return {
+            name: item.fit(input_feed[name], any_rows=any_sparse)
+            for name, item in self._inputs.items()
+            if name in input_feed
+        }
 
-    def _route(self, kind: _Kind, model: onnx.ModelProto | None = None) -> Route:
+    def _route(self, ranks: Mapping[str, int], overridden: Iterable[str] = ()) -> Route:
+        """Threads that meet a new kind at once each find its route: a lock could hang a fork."""
+        kind = tuple(ranks.items()), frozenset(overridden)
         if kind not in self._routes:
-            with self._lock:
-                if kind not in self._routes:
-                    model = model or self._source.parse()
-                    arguments = dict(kind[0]), kind[1], self._fill, self._limit
-                    self._routes[kind] = Route(self._source, model, *arguments)
+            inputs = self._required | {name: self._inputs[name] for name in kind[1]}
+            fills = self._fills.of(ranks)
+            request = Request(self._source, inputs, ranks, fills, kind[1], self._limit)
+            self._routes.setdefault(kind, find_route(request))
         return self._routes[kind]
 
-    def _plain(self) -> Any:
-        """ONNX Runtime on the unchanged model, which is opened only once a dense feed needs it."""
-        if self._plain_session is None:
-            with self._lock:
-                self._plain_session = self._plain_session or self._source.start()
-        return self._plain_session
-
-
-def _difference(actual: Any, expected: Any) -> float:
-    if isinstance(expected, dict):
-        if actual.keys() != expected.keys():
-            return math.inf
-        actual, expected = (
-            np.array([actual[key] for key in expected]),
-            np.array([*expected.values()]),
-        )
-    if isinstance(expected, list):
-        if len(actual) != len(expected):
-            return math.inf
-        return max(map(_difference, actual, expected), default=0.0)
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    if expected.dtype.kind != "f" or actual.shape != expected.shape:
-        return 0.0 if np.array_equal(actual, expected) else math.inf
-    differs = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
-    gaps = np.abs(actual[differs].astype(np.float64) - expected[differs])
-    return float(np.nan_to_num(gaps, nan=math.inf, posinf=math.inf).max(initial=0))
+    def _obstacle_to_chunks(self) -> str | None:
+        """Why the rows of a batch cannot be run apart, if they cannot."""
+        route = self._routes.get((tuple(self._usual.items()), frozenset()))
+        return (route or self._route({})).obstacle

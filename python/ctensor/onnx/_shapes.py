@@ -56,7 +56,7 @@ def _ml_types(node: NodeProto, first: Type, second: Type) -> list[Type]:
     if kind in ("Binarizer", "Imputer"):
         return [first]
     if kind in ("LabelEncoder", "CategoryMapper"):
-        return [Type(None, shape)]
+        return [Type(_mapped_dtype(node, first), shape)]
     if kind == "OneHotEncoder":
         categories = attribute(node, "cats_strings") or attribute(node, "cats_int64s", ())
         return [Type(_FLOAT, (*shape, len(categories)))]
@@ -76,6 +76,34 @@ def _ml_types(node: NodeProto, first: Type, second: Type) -> list[Type]:
         count = attribute(node, "n_targets") or attribute(node, "targets", 1)
         return [Type(first.dtype if kind == "TreeEnsemble" else _FLOAT, (shape[0], count))]
     return []
+
+
+def _mapped_dtype(node: NodeProto, keys: Type) -> np.dtype[Any] | None:
+    if node.op_type == "CategoryMapper":
+        return (
+            None if keys.dtype is None else np.dtype(np.int64 if keys.dtype == object else object)
+        )
+    for found in node.attribute:
+        if found.name.startswith("values_"):
+            values = attribute(node, found.name)
+            return values.dtype if isinstance(values, np.ndarray) else np.dtype(object)
+    return None
+
+
+def _with_tokens(texts: Type) -> Type:
+    return Type(texts.dtype, None if texts.shape is None else (*texts.shape, None))
+
+
+def _as_it_was(known: Type) -> Type:
+    return known
+
+
+# What onnx does not infer. StringNormalizer drops stop words, which _ROW_RULES looks for.
+_OTHER_TYPES: dict[str, Callable[[Type], Type]] = {
+    "com.microsoft.Tokenizer": _with_tokens,
+    "StringNormalizer": _as_it_was,
+    **{f"com.microsoft.{kind}Gelu": _as_it_was for kind in ("", "Fast", "Quick")},
+}
 
 
 def _size(shape: Shape | None) -> int | None:
@@ -104,6 +132,9 @@ class Shapes:
             self._visit(node)
         if self.obstacle is None and not self._sizes.keys().isdisjoint(graph.outputs):
             self.obstacle = "an output that is a shape"
+        for known in map(self.__getitem__, graph.outputs):
+            if self.obstacle is None and known.dtype == object and None in (known.shape or ()):
+                self.obstacle = "an output that is as wide as the longest text"
 
     def __getitem__(self, name: str) -> Type:
         return self._types.get(name, Type())
@@ -129,6 +160,8 @@ class Shapes:
     def _visit(self, node: NodeProto) -> None:
         if node.domain == ML:
             types = _ml_types(node, self[node.input[0]], self[node.input[-1]])
+        elif operator(node) in _OTHER_TYPES:
+            types = [_OTHER_TYPES[operator(node)](self[node.input[0]])]
         else:
             types = self._infer(node)
         self._types.update(zip(node.output, types, strict=False))
@@ -238,6 +271,16 @@ def _reshape(shapes: Shapes, node: NodeProto) -> bool:
     return len(before) == 1 and None not in before
 
 
+def _names_its_axes(shapes: Shapes, node: NodeProto) -> bool:
+    """Without axes, Squeeze would also drop the row axis of a chunk that has one row."""
+    axes = shapes.integers(node, "axes", 1)
+    return axes is not None and axes.size > 0
+
+
+def _keeps_every_text(shapes: Shapes, node: NodeProto) -> bool:
+    return not attribute(node, "stopwords")
+
+
 def _slice(shapes: Shapes, node: NodeProto) -> bool:
     steps = shapes.integers(node, "steps", 4)
     return _only_first_varies(shapes, node) and (steps is None or bool((steps > 0).all()))
@@ -254,15 +297,17 @@ _ROW_RULES: dict[str, Callable[[Shapes, NodeProto], bool]] = {
             LabelEncoder LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not
             OneHotEncoder Or PRelu Pow Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp
             ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Round Selu
-            Shrink Sigmoid Sign Sin Sinh Softplus Softsign Split Sqrt Squeeze Sub Sum Tan Tanh
-            ThresholdedRelu TopK Transpose Unsqueeze Where Xor""",
+            Shrink Sigmoid Sign Sin Sinh Softplus Softsign Split Sqrt Sub Sum Tan Tanh
+            ThresholdedRelu TopK Transpose Unsqueeze Where Xor
+            com.microsoft.FastGelu com.microsoft.Gelu com.microsoft.QuickGelu
+            com.microsoft.Tokenizer""",
         ),
         (_only_first_varies, "DequantizeLinear OneHot QuantizeLinear"),
         (
             _rows_come_first,
             """AveragePool BatchNormalization Conv Dropout GlobalAveragePool GlobalMaxPool Imputer
-            LinearClassifier LinearRegressor SVMClassifier SVMRegressor Scaler TreeEnsemble
-            TreeEnsembleClassifier TreeEnsembleRegressor ZipMap""",
+            LinearClassifier LinearRegressor SVMClassifier SVMRegressor Scaler TfIdfVectorizer
+            TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ZipMap""",
         ),
         (
             _works_after_the_rows,
@@ -271,6 +316,8 @@ _ROW_RULES: dict[str, Callable[[Shapes, NodeProto], bool]] = {
         (_one_operand_varies, "ArrayFeatureExtractor Gather Gemm MatMul MatMulInteger"),
         (_reshape, "Flatten Reshape"),
         (_slice, "Slice"),
+        (_names_its_axes, "Squeeze"),
+        (_keeps_every_text, "StringNormalizer"),
     ]
     for kind in kinds.split()
 }

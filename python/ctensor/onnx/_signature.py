@@ -1,6 +1,6 @@
-"""What a model says of its inputs and outputs, and fitting feeds to it."""
+"""What a model says of its inputs, and fitting feeds to them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,57 +9,13 @@ import onnxruntime
 import onnx
 from ctensor._ctensor import SparseTensor
 from ctensor._interop import is_sparse, sparse
-from onnx import TensorProto, helper
+from ctensor._interop.columns import column_names, column_of, read_column, read_numbers
+from ctensor.onnx._graph import NUMPY_TYPES, Array, attribute, downstream
+from onnx import NodeProto, TensorProto, helper
 
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output, described as by `onnxruntime.NodeArg`."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    """A model's notes, as in `onnxruntime.ModelMetadata`."""
-
-    producer_name: str
-    domain: str
-    version: int
-    description: str
-    graph_name: str
-    graph_description: str
-    custom_metadata_map: dict[str, str]
-
-    @classmethod
-    def of(cls, model: onnx.ModelProto) -> "ModelMetadata":
-        """Read them off a model."""
-        return cls(
-            model.producer_name,
-            model.domain,
-            model.model_version,
-            model.doc_string,
-            model.graph.name,
-            model.graph.doc_string,
-            {entry.key: entry.value for entry in model.metadata_props},
-        )
-
-
-def _type_text(kind: onnx.TypeProto) -> str:
-    def element(number: int) -> str:
-        return str(TensorProto.DataType.Name(number)).lower()
-
-    if kind.HasField("map_type"):
-        return f"map({element(kind.map_type.key_type)},{_type_text(kind.map_type.value_type)})"
-    if kind.HasField("sequence_type"):
-        return f"seq({_type_text(kind.sequence_type.elem_type)})"
-    if kind.HasField("optional_type"):
-        return f"optional({_type_text(kind.optional_type.elem_type)})"
-    if kind.HasField("sparse_tensor_type"):
-        return f"sparse_tensor({element(kind.sparse_tensor_type.elem_type)})"
-    return f"tensor({element(kind.tensor_type.elem_type)})"
+_SPARSE_PREFIX = "ctensor/feed/"
+# How exporters spell the categories None and NaN.
+_GAPS = ("None", "nan")
 
 
 def _is_fixed(side: Any) -> bool:
@@ -80,38 +36,37 @@ def declared_dtype(value: onnx.ValueInfoProto) -> np.dtype[Any] | None:
     return helper.tensor_dtype_to_np_dtype(number) if number else None
 
 
-def describe(value: onnx.ValueInfoProto) -> NodeArg:
-    """`value` in ONNX Runtime's terms."""
-    kind = (
-        value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
-    )
-    tensor = kind.sparse_tensor_type if kind.HasField("sparse_tensor_type") else kind.tensor_type
-    shape = [
-        side.dim_value if _is_fixed(side) else side.dim_param or None for side in tensor.shape.dim
-    ]
-    return NodeArg(value.name, _type_text(value.type), shape)
-
-
 def sparse_key(name: str) -> str:
     """What a sparse feed is called inside a route, where `name` stands for its dense equivalent."""
-    return f"ctensor/feed/{name}"
+    return _SPARSE_PREFIX + name
+
+
+def is_sparse_key(name: str) -> bool:
+    """Whether `sparse_key` made this name."""
+    return name.startswith(_SPARSE_PREFIX)
 
 
 class Input:
-    """One input of a model."""
+    """One input of a model, as ONNX Runtime's `arg` describes it.
 
-    def __init__(self, value: onnx.ValueInfoProto) -> None:
-        self.name = value.name
-        self.arg = describe(value)
-        self.dtype = declared_dtype(value)
-        self.shape = declared_shape(value)
+    An input of strings also has the `categories` that the graph compares them with.
+    """
+
+    def __init__(self, arg: Any, categories: Collection[str] = ()) -> None:
+        self.name: str = arg.name
+        self.type: str = arg.type
+        self.sides: list[int | str | None] = arg.shape
+        self.dtype: np.dtype[Any] | None = None
+        if self.type in NUMPY_TYPES:
+            element = self.type.removeprefix("tensor(").removesuffix(")").upper()
+            self.dtype = helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(element))
+        # ONNX Runtime checks a scalar no more than a tensor of unknown rank.
+        self.shape = tuple(side if isinstance(side, int) else None for side in self.sides) or None
         self.takes_sparse = self.dtype is not None and self.dtype.kind in "biuf"
-
-    def holds(self, value: float) -> bool:
-        """Whether the input's dtype can stand for `value`."""
-        with np.errstate(all="ignore"):
-            held = np.array(value).astype(self.dtype)
-        return bool(held.dtype.kind == "f" or held == value)
+        self.is_column = self.shape is not None and self.shape[1:] == (1,)  # of a table
+        self.example = min(categories, default="")
+        self._gaps = [gap for gap in _GAPS if gap in categories]
+        self._is_categorical = bool(categories)
 
     def fit(self, feed: Any, *, any_rows: bool) -> Any:
         """`feed` as a SparseTensor or ndarray of the right dtype and shape, CSR if a matrix.
@@ -123,16 +78,57 @@ class Input:
             return self._fit_sparse(sparse(feed))
         if self.dtype is None or isinstance(feed, onnxruntime.OrtValue):
             return feed
-        # ONNX Runtime misreads numpy's own string types, and arrays that are not native.
-        array = np.asarray(feed, object) if self.dtype.kind == "O" else self._cast(np.asarray(feed))
+        array = self._strings(feed) if self.dtype.kind == "O" else self._numbers(feed)
         self._check_shape(array.shape, any_rows=any_rows)
         return array
 
+    def blank_row(self, feed: Any) -> Any:
+        """One row like those of `feed`, which the model is likely to accept."""
+        shape = (1, *feed.shape[1:])
+        if not isinstance(feed, SparseTensor):
+            return np.full(shape, self.example if self.dtype == object else 0, self.dtype)
+        nowhere = np.zeros((0, feed.ndim), np.int64)
+        return SparseTensor.coo(np.zeros(0, feed.dtype), nowhere, shape).asformat(feed.format)
+
+    def _numbers(self, feed: Any) -> Array:
+        if type(feed) is np.ndarray or isinstance(feed, list | tuple):
+            return self._cast(np.asarray(feed))
+        what = f"input {self.name!r}"
+        return _by_columns(feed, lambda column: self._cast(read_numbers(column, what)))
+
+    def _strings(self, feed: Any) -> Array:
+        """ONNX Runtime misreads numpy's own string types, and takes the str() of other objects."""
+        if isinstance(feed, list | tuple):
+            array = np.asarray(feed, object)
+        else:
+            array = _by_columns(feed, self._objects)
+        if not set(map(type, array.flat)) <= {str}:
+            array = np.array([*map(self._string, array.flat)], object).reshape(array.shape)
+        return array
+
+    @staticmethod
+    def _objects(column: Any) -> Array:
+        return read_column(column).astype(object, copy=False)
+
+    def _string(self, item: Any) -> str:
+        if isinstance(item, bytes):
+            try:
+                return item.decode()
+            except UnicodeDecodeError:
+                raise ValueError(f"input {self.name!r} takes UTF-8, not {item[:40]!r}") from None
+        is_nan = isinstance(item, float | np.floating) and np.isnan(item)
+        if not (is_nan or item is None or type(item).__name__ == "NAType"):
+            return str(item)
+        if not self._is_categorical:
+            raise ValueError(f"input {self.name!r} takes text, but was fed a missing value: {item}")
+        # Where only one kind of gap was a category in training, both mean it.
+        return self._gaps[0] if len(self._gaps) == 1 else _GAPS[bool(is_nan)]
+
     def _fit_sparse(self, feed: SparseTensor) -> Any:
-        if self.arg.type.startswith("sparse_tensor"):
+        if self.type.startswith("sparse_tensor"):
             return feed.to_ort_value()
         if not self.takes_sparse:
-            raise TypeError(f"input {self.name!r} takes {self.arg.type}, not a sparse tensor")
+            raise TypeError(f"input {self.name!r} takes {self.type}, not a sparse tensor")
         self._check_shape(feed.shape, any_rows=True)
         if feed.dtype != self.dtype:
             # Duplicates add up in the feed's own dtype.
@@ -140,9 +136,9 @@ class Input:
             feed = feed._with_values(self._cast(feed.values))
         return feed.asformat("csr") if feed.ndim == 2 and feed.format != "csr" else feed
 
-    def _cast(self, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    def _cast(self, array: Array) -> Array:
         assert self.dtype is not None
-        if array.dtype == self.dtype:
+        if array.dtype == self.dtype:  # ONNX Runtime misreads unaligned and swapped bytes
             return np.require(array, requirements="A")
         if array.dtype.kind not in "biuf":
             raise TypeError(f"input {self.name!r} takes {self.dtype}, but was fed {array.dtype}")
@@ -169,5 +165,38 @@ class Input:
                     f"input {self.name!r} takes {expected[1]} columns, but was fed {shape[1]}"
                 )
         raise ValueError(
-            f"input {self.name!r} takes shape {self.arg.shape}, but was fed shape {list(shape)}"
+            f"input {self.name!r} takes shape {self.sides}, but was fed shape {list(shape)}"
         )
+
+
+def _by_columns(feed: Any, read: Callable[[Any], Array]) -> Array:
+    """`read` of an array, or of each column of a table."""
+    if (names := column_names(feed)) is None:
+        return read(feed)
+    return np.column_stack([read(column_of(feed, *column)) for column in enumerate(names)])
+
+
+def inputs_of(args: Iterable[Any], readers: Mapping[str, list[NodeProto]]) -> dict[str, Input]:
+    """The inputs that ONNX Runtime's `args` describe, by name."""
+    return {
+        arg.name: Input(arg, _categories(arg.name, readers) if "string" in arg.type else ())
+        for arg in args
+    }
+
+
+def _categories(name: str, readers: Mapping[str, list[NodeProto]]) -> set[str]:
+    """The strings that the first encoders after an input know."""
+    kinds = "OneHotEncoder", "LabelEncoder", "CategoryMapper"
+    nodes = downstream(name, readers, lambda node: node.op_type not in kinds)
+    lists = (attribute(n, "cats_strings") or attribute(n, "keys_strings") for n in nodes)
+    return {category for found in lists for category in found or ()}
+
+
+def matrices_among(inputs: Collection[Input]) -> list[Input]:
+    """The inputs that are likely to be fed sparse."""
+    return [
+        item
+        for item in inputs
+        if item.takes_sparse and len(item.shape or (None, None)) == 2
+        if not item.is_column or len(inputs) == 1
+    ]

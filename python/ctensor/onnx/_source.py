@@ -1,103 +1,157 @@
-"""Where a model comes from, and ONNX Runtime sessions over it or over parts of it."""
+"""ONNX Runtime's session on the unchanged model, and sessions on parts of it."""
 
+import json
 import os
-import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
-from google.protobuf.message import DecodeError
 
 import onnx
-from ctensor._files import fingerprint
+from ctensor.onnx._graph import NUMPY_TYPES, Array
+from ctensor.onnx._loading import Model, external_tensors, inlined, load, name_of
+from onnx import helper, numpy_helper
 
-Model = str | os.PathLike[str] | bytes | onnx.ModelProto
-
-# A larger file is read again when it is needed again, so that its zeros take no memory meanwhile.
-_KEPT_BYTES = 4 << 20
+Run = Callable[[Sequence[str], dict[str, Any], Any], list[Any]]
+_CPU = ["CPUExecutionProvider"]
 
 
 class Source:
-    """A model as it was when it was opened, with the options to run it under.
+    """A model as it was when it was opened. ONNX Runtime's `original` session is the authority.
 
-    The file may be deleted or replaced afterwards. Only overwriting a large one in place loses it.
+    `model` is the same model for rewriting, unless there is an `obstacle` to that.
     """
 
-    def __init__(self, model: Model, options: Any, providers: Sequence[Any] | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
+        disabled_optimizers: Collection[str] = (),
+    ) -> None:
         if not isinstance(options, onnxruntime.SessionOptions | None):
             raise TypeError(
                 f"sess_options must be onnxruntime.SessionOptions, not {type(options).__name__}"
             )
-        self._options, self._providers = options, providers
-        self.providers_in_use = ["CPUExecutionProvider"]  # until a session has started
-        self._path: Path | None = None
-        self._bytes: bytes | None = None
-        self.name = "the model"
-        if isinstance(model, onnx.ModelProto):
-            self._bytes = model.SerializeToString()
-        elif isinstance(model, bytes | bytearray | memoryview):
-            self._bytes = bytes(model)
-        elif isinstance(model, str | os.PathLike):
-            self.name = repr(os.fspath(model))
-            self._path = Path(model).absolute()
-            self._hold(self._path)
-        else:
-            raise TypeError(
-                f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
-            )
-
-    def _hold(self, path: Path) -> None:
-        with path.open("rb") as file:
-            self._fingerprint = fingerprint(file.fileno())
-            if self._fingerprint[0] <= _KEPT_BYTES:
-                self._bytes = file.read()
-            else:
-                self._descriptor = os.dup(file.fileno())
-                weakref.finalize(self, os.close, self._descriptor)
-
-    def _read(self) -> bytes:
-        if self._bytes is not None:
-            return self._bytes
-        # pread, because forked processes share the file's position.
-        content = os.pread(self._descriptor, self._fingerprint[0], 0)
-        if fingerprint(self._descriptor) != self._fingerprint:
-            raise OSError(f"{self.name} has been overwritten since it was opened: open it again")
-        return content
-
-    def _unchanged_path(self) -> Path | None:
-        """ONNX Runtime finds external weight files only if it is given the model's path."""
-        path = self._path
-        return path if path and path.is_file() and fingerprint(path) == self._fingerprint else None
-
-    def parse(self) -> onnx.ModelProto:
-        """The model, with the weights from its external files."""
+        self.name = name_of(model)
+        self._options, self._providers = options, (providers, provider_options)
+        self._keywords = {"disabled_optimizers": disabled_optimizers}
+        self._profiled: list[Any] = []
+        self.model, content = load(model)
         try:
-            model = onnx.load_model_from_string(self._read())
-        except DecodeError as error:
-            raise ValueError(f"{self.name} is damaged or is not an ONNX model: {error}") from None
-        if not (model.ir_version and model.graph.output and model.opset_import):
-            raise ValueError(
-                f"{self.name} is damaged or is not an ONNX model: "
-                "it lacks a version, a graph with outputs or a list of operator sets"
-            )
-        if self._path is not None:
-            try:
-                onnx.load_external_data_for_model(model, str(self._path.parent))
-            except (onnx.checker.ValidationError, OSError, ValueError) as error:
-                raise OSError(f"cannot read the external weights of {self.name}: {error}") from None
-        return model
-
-    def start(self, part: bytes | None = None) -> Any:
-        """An ONNX Runtime session over a serialised `part`, or over the whole, unchanged model."""
-        model = part or self._unchanged_path() or self._read()
-        try:
-            session = onnxruntime.InferenceSession(model, self._options, self._providers)
+            self.original = self._open(content, options)
         except MemoryError:
             raise
         except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
             raise ValueError(f"ONNX Runtime cannot load {self.name}: {error}") from error
-        self.providers_in_use = session.get_providers()
-        # The Python wrapper keeps a copy of the model and repeats checks that cost a tenth of a
-        # one-row call. The object inside it has the same `run`.
-        return getattr(session, "_sess", session)
+        self.run = _quick_run(self.original)
+        self.obstacle: str | None = None
+        with suppress(RuntimeError):  # then the calls stay, as operators that have no rule
+            self.model = inlined(self.model)
+        self._adopt_options()
+        overridable = {arg.name for arg in self.original.get_overridable_initializers()}
+        self._find_adapted = self._replacements(overridable) if not self.obstacle else None
+
+    def _open(self, content: bytes | str, options: Any) -> Any:
+        session = onnxruntime.InferenceSession(content, options, *self._providers, **self._keywords)
+        # The wrapper keeps the model's bytes only to start again on other providers.
+        session.disable_fallback()
+        session._model_bytes = None
+        return session
+
+    def start(self, part: onnx.ModelProto) -> Run:
+        """Open a part of the model, with the options of the whole."""
+        options = self._options
+        if options is not None and (options.optimized_model_filepath or options.enable_profiling):
+            options = self.original._sess.session_options  # a copy, whose files can be changed
+            options.optimized_model_filepath = ""
+            options.profile_file_prefix += f"_part{len(self._profiled)}"
+        session = self._open(part.SerializeToString(), options)
+        if options is not None and options.enable_profiling:
+            self._profiled.append(session)
+        return _quick_run(session)
+
+    def end_profiling(self) -> str:
+        """Return the name of a file that holds the events of the original and of the parts."""
+        name: str = self.original.end_profiling()
+        if name and self._profiled:
+            events, began = json.loads(Path(name).read_bytes()), _start_time(self.original)
+            while self._profiled:
+                part = self._profiled.pop(0)
+                file, delay = part.end_profiling(), _start_time(part) - began
+                events += [e | {"ts": e["ts"] + delay} for e in json.loads(Path(file).read_bytes())]
+                os.remove(file)
+            Path(name).write_text(json.dumps(events))
+        return name
+
+    def is_adapted(self, run_options: Any) -> bool:
+        """Whether an active adapter in `run_options` replaces an initializer."""
+        return self._find_adapted is None or bool(self._find_adapted(run_options))
+
+    def _adopt_options(self) -> None:
+        """Give the copy the dimensions and the initializers that the session options set."""
+        graph = self.model.graph
+        if external_tensors(self.model):
+            self.obstacle = "its weights are in other files, and it was not opened by its path"
+        if self._options is None or self.obstacle:
+            return
+        shapes = {arg.name: arg.shape for arg in self.original.get_inputs()}
+        for value in graph.input:
+            sides = zip(value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False)
+            for declared, side in sides:
+                if isinstance(side, int):
+                    declared.dim_value = side
+        try:
+            replaced = self._replacements({t.name for t in graph.initializer})(None)
+        except Exception as error:  # as with add_external_initializers, which needs the whole
+            self.obstacle = f"sess_options do not suit a part of the model ({error})"
+            return
+        for tensor in graph.initializer:
+            if tensor.name in replaced:
+                tensor.CopyFrom(numpy_helper.from_array(replaced[tensor.name], tensor.name))
+
+    def _replacements(self, names: Collection[str]) -> Callable[[Any], dict[str, Array]]:
+        """A function from run options to the values that stand in for the initializers `names`.
+
+        ONNX Runtime's options cannot be read. So it runs a model that only returns initializers
+        of these names, which are empty unless an option has replaced them.
+        """
+        graph = self.model.graph
+        types = {t.name: t.data_type for t in graph.initializer}
+        types |= {t.values.name: t.values.data_type for t in graph.sparse_initializer}
+        echo = helper.make_graph([], "initializers", [], [])
+        for name in sorted(names):
+            echo.input.append(helper.make_tensor_value_info(name, types[name], None))
+            echo.initializer.append(onnx.TensorProto(name=name, data_type=types[name], dims=[0]))
+            if f"tensor({onnx.TensorProto.DataType.Name(types[name]).lower()})" in NUMPY_TYPES:
+                echo.node.append(helper.make_node("Identity", [name], [f"{name}/ctensor"]))
+                echo.output.append(helper.make_empty_tensor_value_info(f"{name}/ctensor"))
+        sources, outputs = [node.input[0] for node in echo.node], [o.name for o in echo.output]
+        if not outputs:
+            return lambda run_options: {}
+        options = self.original._sess.session_options
+        options.optimized_model_filepath, options.enable_profiling = "", False
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        model = helper.make_model(echo, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+        run = _quick_run(onnxruntime.InferenceSession(model.SerializeToString(), options, _CPU))
+
+        def find(run_options: Any) -> dict[str, Array]:
+            values = zip(sources, run(outputs, {}, run_options), strict=True)
+            return {name: value for name, value in values if np.size(value)}
+
+        return find
+
+
+def _quick_run(session: Any) -> Run:
+    """The Python wrapper repeats checks that cost a tenth of a one-row call."""
+    run: Run = session._sess.run
+    return run
+
+
+def _start_time(session: Any) -> int:
+    """In microseconds, as a profile counts."""
+    return int(session.get_profiling_start_time_ns()) // 1000

@@ -1,6 +1,7 @@
 """The functions that run on each call, between the feeds and ONNX Runtime.
 
-Their last argument is what they work on. The others are bound when the model is opened.
+A function raises FloatingPointError where it might not give ONNX Runtime's answer, as for a row
+with NaN or infinity. Such rows are then run dense.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor._interop import sparse
+from ctensor.onnx._functions import FUNCTIONS
 from ctensor.onnx._graph import Array
 
 # Rows are taken in chunks whose dense feeds have about this size, to stay in the cache.
@@ -21,10 +23,12 @@ CHUNK_BYTES = 8 << 20
 
 @dataclass(frozen=True)
 class Stage:
-    """Computes one named value from others. With several `sources`, it is given a tuple."""
+    """Computes one named value, as `function(*constants, *values of the sources)`."""
 
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
+    constants: tuple[Any, ...]
     sources: tuple[str, ...]
+    origin: str = ""  # the node that it serves, as messages name it
 
 
 def canonical(matrix: SparseTensor) -> SparseTensor:
@@ -39,9 +43,14 @@ def flattened(tensor: SparseTensor) -> SparseTensor:
     return canonical(tensor)
 
 
-def shaped_like(operands: tuple[Array, SparseTensor]) -> Array:
+def shaped_like(dense: Array, tensor: SparseTensor) -> Array:
     """Undo `flattened` on the dense copy of a tensor."""
-    return operands[0].reshape(operands[1].shape)
+    return dense.reshape(tensor.shape)
+
+
+def shape_of(sides: slice, matrix: SparseTensor) -> Array:
+    """ONNX's Shape."""
+    return np.array(matrix.shape[sides], np.int64)
 
 
 def transposed(matrix: SparseTensor) -> SparseTensor:
@@ -54,9 +63,11 @@ def from_dense(array: Array) -> SparseTensor:
     return sparse(array, "csr")
 
 
-def side_by_side(matrices: Any) -> SparseTensor:
-    """One matrix or a tuple of them, joined along the columns."""
-    return _ctensor.hstack(matrices).asformat("csr") if isinstance(matrices, tuple) else matrices
+def side_by_side(*matrices: SparseTensor) -> SparseTensor:
+    """The matrices, joined along the columns."""
+    if len({matrix.shape[0] for matrix in matrices}) > 1:
+        raise FloatingPointError("the parts have different numbers of rows")
+    return _ctensor.hstack(matrices).asformat("csr")
 
 
 def take_columns(columns: Array, matrix: SparseTensor) -> SparseTensor:
@@ -80,53 +91,83 @@ def check_width(name: str, least: int, exact: bool, matrix: SparseTensor) -> Spa
     return matrix
 
 
-def map_values(
-    function: Callable[..., Array], operands: list[Array | None], matrices: Any
-) -> SparseTensor:
-    """Apply `function` to the stored values of matrices that have their entries in one place.
+def finite(matrix: SparseTensor) -> SparseTensor:
+    """Pass on `matrix` if it stores no NaN or infinity."""
+    _ctensor._require_finite(matrix.values)
+    return matrix
+
+
+def within(limit: int, array: Array) -> Array:
+    """Pass on `array` if no item is as large as `limit`."""
+    if (np.abs(array) >= limit).any():
+        raise FloatingPointError("a sum does not fit its type")
+    return array
+
+
+def map_values(kind: str, operands: list[Array | None], *matrices: SparseTensor) -> SparseTensor:
+    """Apply the operator `kind` to the stored values of matrices with entries in the same places.
 
     Each operand is a constant with one item, a constant with one for each column, or None for the
     next of `matrices`.
     """
-    varying = list(matrices) if isinstance(matrices, tuple) else [matrices]
-    first: SparseTensor = varying[0]
+    first, varying = matrices[0], iter(matrices)
     arguments = [
-        varying.pop(0).values if operand is None
+        next(varying).values if operand is None
         else operand if len(operand) == 1
         else operand.take(columns_of(first))
         for operand in operands
     ]  # fmt: skip
     with np.errstate(all="ignore"):
-        return first._with_values(function(*arguments))
+        return first._with_values(FUNCTIONS[kind](*arguments))
 
 
-def scale_rows(function: np.ufunc, operands: tuple[SparseTensor, Array]) -> SparseTensor:
+def scale_rows(kind: str, matrix: SparseTensor, factors: Array) -> SparseTensor:
     """Multiply or divide the stored values of each row by that row's factor."""
-    matrix, factors = operands
-    counts = np.diff(matrix.indices["outer_indices"])
+    function, counts = FUNCTIONS[kind], np.diff(matrix.indices["outer_indices"])
     with np.errstate(all="ignore"):
+        if len(factors) not in (1, len(counts)) or function(0, factors).any():
+            raise FloatingPointError("the factors do not leave zeros as they are")
         spread = np.broadcast_to(factors.ravel(), counts.shape).repeat(counts)
         return matrix._with_values(function(matrix.values, spread))
 
 
-def project(table: Array | None, weights: Array, matrix: SparseTensor) -> Array:
-    """`matrix` times weights whose row j is weights[table[j]], or weights[j] without a table."""
-    if table is not None:
-        matrix = _ctensor._remap_columns(table, len(weights), matrix)
-    product: Array = matrix @ weights
-    return product
+def rounded(array: Array, dtype: np.dtype[Any]) -> Array:
+    """`array` as `dtype`, which must be finite."""
+    if array.dtype is not dtype:
+        with np.errstate(all="ignore"):
+            array = array.astype(dtype, copy=False)
+    return _ctensor._require_finite(array)
 
 
-def add_bias(
-    multiply: Callable[[SparseTensor], Array],
-    bias: Array,
+def project(
+    table: Array | None,
+    weights: Array,
+    bias: Array | None,
     dtype: np.dtype[Any],
     matrix: SparseTensor,
 ) -> Array:
-    """`multiply(matrix) + bias`, as `dtype`."""
-    product = multiply(matrix)
+    """`matrix @ weights + bias` as `dtype`. With a table, column j meets weights[table[j]]."""
+    if table is not None:
+        matrix = _ctensor._remap_columns(table, len(weights), matrix)
+    product: Array = matrix @ weights
+    if bias is not None:
+        product += bias
+    return _ctensor._require_finite(product) if product.dtype is dtype else rounded(product, dtype)
+
+
+def project_in_order(weights: Array, bias: Array, matrix: SparseTensor) -> Array:
+    """`matrix @ weights + bias` in float32, summed as ONNX Runtime sums it."""
+    if matrix.dtype != np.float32:
+        matrix = matrix.astype(np.float32)
+    product = _ctensor._onnx_matmul(weights, matrix)
     product += bias
-    return product.astype(dtype, copy=False)
+    return _ctensor._require_finite(product)
+
+
+def add_product(weights: Array, dtype: np.dtype[Any], dense: Array, addend: Array) -> Array:
+    """`dense @ weights + addend` as `dtype`."""
+    with np.errstate(all="ignore"):
+        return rounded(dense @ weights + addend, dtype)
 
 
 class Densifier:
@@ -137,10 +178,10 @@ class Densifier:
     """
 
     def __init__(self, background: Array) -> None:
-        self._background = background  # one item, or one for each column
+        self.background = background  # one item, or one for each column
         self._spare: list[Array] = []
 
-    def __call__(self, matrix: SparseTensor) -> Array:
+    def densify(self, matrix: SparseTensor) -> Array:
         """`matrix`, which is canonical, as an array that lasts until `take_back`."""
         rows, width = matrix.shape
         size = rows * width
@@ -149,9 +190,9 @@ class Densifier:
         except IndexError:
             buffer = None
         if buffer is None or len(buffer) < size:
-            buffer = np.zeros(size, self._background.dtype)  # whose pages are free until written
-            if self._background.any():
-                buffer.reshape(rows, width)[:] = self._background
+            buffer = np.zeros(size, self.background.dtype)  # whose pages are free until written
+            if self.background.any() or np.signbit(self.background).any():
+                buffer.reshape(rows, width)[:] = self.background
         dense = buffer[:size].reshape(rows, width)
         _ctensor._put_entries(dense, matrix)
         return dense
@@ -160,7 +201,7 @@ class Densifier:
         """Keep the buffer behind `dense`, which was made from `matrix`, unless it is huge."""
         if dense.nbytes > CHUNK_BYTES and len(dense) > 1:
             return
-        background = self._background
+        background = self.background
         uniform = len(background) == 1
         blanks = background.repeat(matrix.nnz) if uniform else background.take(columns_of(matrix))
         _ctensor._put_entries(dense, matrix._with_values(blanks))

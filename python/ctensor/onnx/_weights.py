@@ -1,26 +1,35 @@
 """Products of views with constant weights: folding steps into them, and storing them compactly."""
 
 from collections import defaultdict
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ctensor import _ctensor
 from ctensor.onnx import _stages
 from ctensor.onnx._graph import Array
 from ctensor.onnx._rewriter import Blocked, Product, Rewriter, View, pick
 from ctensor.onnx._shapes import Type
 
 _CACHE_LINE = 64
-# A folded shift is subtracted from sums that contain it. Beyond this size, in the units that the
-# weights see, float32 would lose digits there that the model itself keeps.
-_LARGEST_FLOAT32_SHIFT = 4
+# A folded shift is added to every result and taken off again for each stored value, in float64.
+# Below these sizes, alone and times its weights, that errs by under 1e-9, or 1e-13 in a float64
+# model. Larger ones would swallow digits that the model itself keeps.
+_LARGEST_SHIFT, _LARGEST_FLOAT64_SHIFT = 2.0**20, 2.0**8
+# More dense columns than this, and than the rest, are quicker in ONNX Runtime's own product.
+_FEW_COLUMNS = 256
+_FLOAT64 = np.dtype(np.float64)
 
 
-def multiply(r: Rewriter, view: View, weights: Array, bias: Array | float = 0) -> str:
-    """The name of `view @ weights + bias`."""
-    view = r.with_width(view, len(weights))
+def multiply(
+    r: Rewriter,
+    view: View,
+    weights: Array,
+    bias: Array | float = 0,
+    dtype: np.dtype[Any] | None = None,
+) -> str:
+    """The name of `view @ weights + bias`, rounded once to `dtype`: by default, the view's."""
+    view, dtype = r.with_width(view, len(weights)), dtype or view.dtype
     if not np.isfinite(view.background).all():
         raise Blocked("would multiply by NaN or infinity wherever nothing is stored")
     used = np.flatnonzero(weights.any(axis=1))
@@ -28,30 +37,64 @@ def multiply(r: Rewriter, view: View, weights: Array, bias: Array | float = 0) -
     if not np.isfinite(kept).all():
         raise Blocked("has weights that are not finite, and so give NaN even times zero")
 
-    dtype = working = view.dtype
-    background, total = pick(view.background, used), np.zeros(weights.shape[1], dtype) + bias
-    if dtype.kind == "f":
-        far = np.abs(background).max(initial=0) > _LARGEST_FLOAT32_SHIFT
-        working = np.promote_types(dtype, np.float64 if far else np.float32)
-    if background.any():
-        widest = np.float64 if dtype.kind == "f" else dtype
-        total = total + np.einsum(
-            "i,ij->j", np.broadcast_to(background, used.shape), kept, dtype=widest
-        )
+    far = _too_far_to_fold(view, used, kept)
+    if not far.any():
+        return _fold(r, view, used, kept, bias, dtype)
+    folded = _fold(r, view, used[~far], kept[~far], bias, _FLOAT64)
+    dense = dense_columns(r, view, used[far])
+    r.products[-1] = replace(r.products[-1], direct=int(far.sum()))
+    return r.add_stage(
+        _stages.add_product,
+        dense,
+        folded,
+        constants=(kept[far].astype(_FLOAT64), dtype),
+        gives=Type(dtype, (None, weights.shape[1])),
+    )
+
+
+def dense_columns(r: Rewriter, view: View, columns: Array) -> str:
+    """The name of a dense copy of the `columns` whose large values would cancel in a sum."""
+    if len(columns) > max(_FEW_COLUMNS, view.known_width() // 2):
+        raise Blocked("would lose digits, since most columns are far from zero")
+    return r.densify(r.select(view, columns))
+
+
+def _too_far_to_fold(view: View, used: Array, weights: Array) -> Array:
+    if view.dtype.kind != "f" or not view.shift.any():
+        return np.zeros(len(used), bool)
+    largest = np.maximum(weights.max(axis=1, initial=1), -weights.min(axis=1, initial=0))
+    limit = _LARGEST_FLOAT64_SHIFT if view.dtype == _FLOAT64 else _LARGEST_SHIFT
+    far: Array = np.abs(pick(view.shift, used)) * largest > limit
+    return far
+
+
+def _fold(
+    r: Rewriter, view: View, used: Array, weights: Array, bias: Array | float, dtype: np.dtype[Any]
+) -> str:
+    """Move the view's scale into the weights of the columns `used`, and its shift into the bias."""
+    working = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
+    total = np.zeros(weights.shape[1], view.shift.dtype) + bias
+    if view.shift.any():
+        working, shift = view.shift.dtype, np.broadcast_to(pick(view.shift, used), used.shape)
+        total = total + np.einsum("i,ij->j", shift, weights, dtype=working)
     if (view.scale != 1).any():
-        kept = np.multiply(kept, pick(view.scale, used)[:, None], out=np.empty(kept.shape, working))
-    kept, total = kept.astype(working, copy=False), total.astype(working)
-    product = Product(r.fresh_name(), view.linear, len(weights), used, kept, total, dtype)
+        scaled = np.empty(weights.shape, working)
+        weights = np.multiply(weights, pick(view.scale, used)[:, None], out=scaled)
+    weights, total = weights.astype(working, copy=False), total.astype(working)
+    product = Product(r.fresh_name(), view.linear, view.known_width(), used, weights, total, dtype)
     r.products.append(product)
-    return r.finish(view, product.output)
+    return product.output
 
 
 def summary(r: Rewriter) -> str:
     """The latest product, for `explain`."""
     product = r.products[-1]
     text = f"sparse product with {product.height:,} x {product.weights.shape[1]:,} weights"
-    unused = product.height - len(product.used)
-    return f"{text}, of which {unused:,} rows are zero" if unused else text
+    if unused := product.height - len(product.used) - product.direct:
+        text += f", of which {unused:,} rows are zero"
+    if product.direct:
+        text += f"; {product.direct:,} columns that are far from zero are multiplied dense"
+    return text
 
 
 def add_product_stages(r: Rewriter) -> None:
@@ -103,15 +146,12 @@ def _add_stages(r: Rewriter, group: list[Product], used: Array) -> None:
     for product, stop in zip(group, np.cumsum(widths), strict=True):
         weights[table[product.used], stop - product.weights.shape[1] : stop] = product.weights
 
-    function = partial(_stages.project, table if compact else None, weights)
-    if ordered:
-        function = partial(_ctensor._onnx_matmul, weights)
     bias = np.concatenate([product.bias for product in group])
-    stage = partial(_stages.add_bias, function, bias, first.dtype)
-    plain = not bias.any() and working == first.dtype
+    constants = table if compact else None, weights, bias if bias.any() else None, first.dtype
     result = r.add_stage(
-        function if plain else stage,
+        _stages.project_in_order if ordered else _stages.project,
         first.source,
+        constants=(weights, bias) if ordered else constants,
         gives=Type(first.dtype, (None, width)),
         name=None if group[1:] else first.output,
     )

@@ -82,8 +82,6 @@ def _concat(r: Rewriter, node: NodeProto) -> None:
         if part is None:
             width = (r.shapes[name].shape or [None])[-1]
             part = r.view_of(r.add_stage(_stages.from_dense, name), np.zeros(1, dtype), width)
-        if part.spoiled_rows:
-            raise Blocked("follows a division of rows that may leave them all NaN")
         parts.append(part)
     widths = [part.known_width() for part in parts]
 
@@ -101,6 +99,7 @@ def _concat(r: Rewriter, node: NodeProto) -> None:
         pattern=stored,
         linear=r.add_stage(_stages.side_by_side, *(part.linear for part in parts)),
         scale=joined([part.scale for part in parts]),
+        shift=joined([part.shift for part in parts]),
     )
 
 
@@ -108,7 +107,7 @@ def transpose(r: Rewriter, view: View) -> View:
     """`view` with its axes swapped. Nothing runs if they are swapped back before anything reads."""
     if view.transpose:
         return view.transpose
-    if len(view.background) > 1 or view.spoiled_rows:
+    if len(view.background) > 1:
         raise Blocked("swaps the axes of a matrix whose zeros have been shifted")
     stored = r.add_stage(_stages.transposed, view.stored)
     return r.new_view(view, stored, view.background, width=None, pattern=stored, transpose=view)
@@ -138,8 +137,9 @@ def _unchanged(r: Rewriter, node: NodeProto) -> None:
 def _shape(r: Rewriter, node: NodeProto) -> None:
     sides = slice(attribute(node, "start"), attribute(node, "end"))
     r.add_stage(
-        lambda matrix: np.array(matrix.shape[sides], np.int64),
+        _stages.shape_of,
         r.views[node.input[0]].linear,
+        constants=(sides,),
         gives=Type(np.dtype(np.int64), (len(range(2)[sides]),)),
         name=node.output[0],
     )

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ctensor import _ctensor
 from ctensor.onnx import _stages
+from ctensor.onnx._functions import FUNCTIONS, STANDARD
 from ctensor.onnx._graph import Array, attribute
 from ctensor.onnx._rewriter import Blocked, Rewriter, Rule, View, per_column
 from onnx import NodeProto, helper
@@ -16,93 +16,98 @@ from onnx import NodeProto, helper
 Operand = View | Array
 _ON_VALUES = "runs on the stored values"
 _FOLDED = "works column by column, and folds into the weights of any product"
+# Beside a shift of up to this size, the model's own rounding between two steps is too small to see.
+_LARGEST_ROUNDED_SHIFT = 64
 
 
-def apply(r: Rewriter, function: Callable[..., Array], *operands: Operand) -> View:
+def apply(r: Rewriter, kind: str, *operands: Operand) -> View:
     """Any function of one element and its column: it runs on the background once, now."""
     views = [operand for operand in operands if isinstance(operand, View)]
     if len({view.pattern for view in views}) > 1:
         raise Blocked("combines matrices that have their entries in different places")
     rows = [None if isinstance(operand, View) else per_column(operand) for operand in operands]
-    for row in rows:
-        if row is not None and len(row) != 1:
-            views = [r.with_width(view, len(row)) for view in views]
+    for operand in operands:
+        if not isinstance(operand, View) and operand.size != 1:
+            views = [r.with_width(view, operand.size) for view in views]
 
-    def result_for(backgrounds: list[Array]) -> Array:
-        return function(*[backgrounds.pop(0) if row is None else row for row in rows])
-
-    if any(view.spoiled_rows for view in views):
-        spoiled = result_for([np.full(1, np.nan, view.dtype) for view in views])
-        if len({view.spoiled_rows for view in views}) > 1 or not np.isnan(spoiled).all():
-            raise Blocked("follows a division of rows that may leave them all NaN")
-    stage = partial(_stages.map_values, function, rows)
-    stored = r.add_stage(stage, *(view.stored for view in views))
-    return r.new_view(views[0], stored, per_column(result_for([v.background for v in views])))
-
-
-def _convert(dtype: np.dtype[Any], values: Array) -> Array:
-    return values.astype(dtype)
+    backgrounds = (view.background for view in views)
+    background = FUNCTIONS[kind](*(next(backgrounds) if row is None else row for row in rows))
+    sources = [view.stored for view in views]
+    to_integers = kind == "CastLike" and background.dtype.kind in "iu"
+    if kind in ("Binarizer", "Pow") or to_integers:  # numpy differs on NaN and infinity
+        sources = [r.add_stage(_stages.finite, source) for source in sources]
+    stored = r.add_stage(_stages.map_values, *sources, constants=(kind, rows))
+    if background.dtype == np.float16:  # ONNX Runtime works in float32, and may not overflow
+        stored = r.add_stage(_stages.finite, stored)
+    return r.new_view(views[0], stored, per_column(background))
 
 
 def cast(r: Rewriter, view: View, dtype: Any) -> View:
     """`view` with another element type."""
-    return view if view.dtype == dtype else apply(r, partial(_convert, np.dtype(dtype)), view)
+    return view if view.dtype == dtype else apply(r, "CastLike", view, np.zeros(1, dtype))
 
 
-def _affine(r: Rewriter, function: np.ufunc, left: Operand, right: Operand) -> View:
+def _affine(r: Rewriter, kind: str, left: Operand, right: Operand) -> View:
     """A sum, difference, product or quotient of a view and a constant."""
     view, constant = (left, right) if isinstance(left, View) else (right, left)
     assert isinstance(view, View)
     assert isinstance(constant, np.ndarray)
-    row = per_column(constant)
-    if len(row) != 1:
-        view = r.with_width(view, len(row))
-    result = apply(r, function, *((view, row) if constant is right else (row, view)))
-    if function in (np.multiply, np.divide):
-        scale = function(view.scale, row)
+    if constant.size != 1:
+        view = r.with_width(view, constant.size)
+    function, row, order = FUNCTIONS[kind], per_column(constant), 1 if constant is right else -1
+    result = apply(r, kind, *(view, constant)[::order])
+    shift = function(*(view.shift, row)[::order])
+    if kind in ("Mul", "Div"):
+        scale, rounds = function(view.scale, row), False
     else:
-        scale = -view.scale if function is np.subtract and constant is left else view.scale
-    # Rounding apart, x - c is as far from its background as x was. Not so if either is infinite.
-    foldable = np.isfinite(view.background).all() and np.isfinite(scale).all()
-    return replace(result, linear=view.linear, scale=scale) if foldable else result
+        scale = view.scale * (order if kind == "Sub" else 1)
+        # A sum that follows another step inherits that step's rounding, which folding would skip.
+        follows = (view.scale != 1) | (view.shift != 0)
+        rounds = (
+            follows & (np.maximum(abs(view.shift), abs(shift)) > _LARGEST_ROUNDED_SHIFT)
+        ).any()
+    if rounds or not (np.isfinite(shift).all() and np.isfinite(scale).all()):
+        return result
+    return replace(result, linear=view.linear, scale=scale, shift=shift)
 
 
 def _operands(r: Rewriter, names: Sequence[str]) -> list[Operand]:
     return [r.views.get(name) or r.constant(name, "operands") for name in names]
 
 
-def _row_factor(r: Rewriter, name: str) -> str | None:
+def _row_factor(r: Rewriter, matrix: str, name: str) -> str | None:
     """`name`, or what it is expanded from, if that varies and has one number for each row."""
-    maker = r.graph.makers.get(name)
+    maker, shape = r.graph.makers.get(name), r.shapes[matrix].shape
     if maker is not None and maker.op_type == "Expand":
+        if r.shapes[name].shape != shape or None in (shape or [None]):
+            return None
         name = maker.input[0]
     varies = name not in r.views and r.graph.constant(name) is None
-    return name if varies and r.shapes[name].shape == (r.shapes.rows, 1) else None
+    fits = shape and r.shapes[name].shape == (r.shapes.rows, 1) == (shape[0], 1)
+    return name if varies and fits else None
 
 
-def _scale_rows(r: Rewriter, node: NodeProto, view: View, factor: str) -> View:
-    if view.background.any() or view.spoiled_rows:
+def _scale_rows(r: Rewriter, kind: str, view: View, factor: str) -> View:
+    if view.background.any():
         raise Blocked("scales rows whose zeros have been shifted")
-    stage = partial(_stages.scale_rows, _ARITHMETIC[node.op_type])
-    stored = r.add_stage(stage, view.stored, factor)
-    spoiled = r.add_node(node.op_type, np.zeros(1, view.dtype), factor)
-    return r.new_view(view, stored, view.background, spoiled_rows=spoiled)
+    stored = r.add_stage(_stages.scale_rows, view.stored, factor, constants=(kind,))
+    return r.new_view(view, stored, view.background)
 
 
 def _arithmetic(r: Rewriter, node: NodeProto) -> None:
-    function, (left, right) = _ARITHMETIC[node.op_type], node.input
-    if function is np.multiply and left not in r.views:
+    kind, (left, right) = node.op_type, node.input
+    if kind == "Mul" and left not in r.views:
         left, right = right, left
     view = r.views.get(left) or r.views[right]
     floating, text = view.dtype.kind == "f", _ON_VALUES
-    if function is np.divide and not floating:
+    if kind == "Div" and not floating:
         raise Blocked("divides integers")
-    if floating and node.op_type in ("Mul", "Div") and (factor := _row_factor(r, right)):
-        result = _scale_rows(r, node, view, factor)
-    elif floating and (right not in r.views or (left not in r.views and function is not np.divide)):
-        result, text = _affine(r, function, *_operands(r, [left, right])), _FOLDED
+    if floating and kind in ("Mul", "Div") and (factor := _row_factor(r, left, right)):
+        result = _scale_rows(r, kind, view, factor)
+    elif floating and (right not in r.views or (left not in r.views and kind != "Div")):
+        result, text = _affine(r, kind, *_operands(r, [left, right])), _FOLDED
     else:
-        result = apply(r, function, *_operands(r, [left, right]))
+        result = apply(r, kind, *_operands(r, [left, right]))
     r.note(node, text)
     r.views[node.output[0]] = result
 
@@ -113,7 +118,7 @@ def _scaler(r: Rewriter, node: NodeProto) -> None:
         raise Blocked("does not have an offset for each scale")
     view = r.views[node.input[0]]
     view = view if view.dtype.kind == "f" else cast(r, view, np.float32)
-    view = _affine(r, np.multiply, _affine(r, np.subtract, view, offset), scale)
+    view = _affine(r, "Mul", _affine(r, "Sub", view, offset), scale)
     r.note(node, _FOLDED)
     r.views[node.output[0]] = cast(r, view, np.float32)
 
@@ -124,9 +129,9 @@ def _batch_normalization(r: Rewriter, node: NodeProto) -> None:
     scale, bias, mean, variance = (r.constant(name, "statistics") for name in node.input[1:])
     view = r.views[node.input[0]]
     scale = scale / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
-    view = _affine(r, np.multiply, view, scale.astype(view.dtype))
+    view = _affine(r, "Mul", view, scale.astype(view.dtype))
     r.note(node, _FOLDED)
-    r.views[node.output[0]] = _affine(r, np.add, view, (bias - mean * scale).astype(view.dtype))
+    r.views[node.output[0]] = _affine(r, "Add", view, (bias - mean * scale).astype(view.dtype))
 
 
 def _cast(r: Rewriter, node: NodeProto) -> None:
@@ -143,9 +148,11 @@ def _normalizer(r: Rewriter, node: NodeProto) -> None:
     view = cast(r, r.views[node.input[0]], np.float32)
     if view.background.any():
         raise Blocked("normalises rows whose zeros have been shifted")
-    stage = partial(_ctensor._onnx_normalize, attribute(node, "norm", "MAX"))
+    norm = attribute(node, "norm", "MAX")
+    stored = r.add_stage(_ctensor._onnx_normalize, view.stored, constants=(norm,))
     r.note(node, _ON_VALUES)
-    r.views[node.output[0]] = r.new_view(view, r.add_stage(stage, view.stored), view.background)
+    # A norm of NaN would reach the absent entries too.
+    r.views[node.output[0]] = r.new_view(view, r.add_stage(_stages.finite, stored), view.background)
 
 
 def _clip_limits(r: Rewriter, node: NodeProto) -> list[Operand]:
@@ -173,76 +180,29 @@ def _imputer_operands(r: Rewriter, node: NodeProto) -> list[Operand]:
     view = r.views[node.input[0]]
     kind = "float" if view.dtype.kind == "f" else "int64"
     missing = np.asarray(attribute(node, f"replaced_value_{kind}", 0), view.dtype)
-    return [view, missing, attribute(node, f"imputed_value_{kind}s")]
-
-
-def _impute(values: Array, missing: Array, imputed: Array) -> Array:
-    return np.where(np.isnan(values) if np.isnan(missing) else values == missing, imputed, values)
+    return [view, missing, attribute(node, f"imputed_value_{kind}s").astype(view.dtype)]
 
 
 def _on_values(
-    function: Callable[..., Array],
     operands: Callable[[Rewriter, NodeProto], list[Operand]] = lambda r, n: _operands(r, n.input),
 ) -> Rule:
     def rule(r: Rewriter, node: NodeProto) -> None:
-        result = apply(r, function, *operands(r, node))
+        result = apply(r, node.op_type, *operands(r, node))
         r.note(node, _ON_VALUES)
         r.views[node.output[0]] = result
 
     return rule
 
 
-_ARITHMETIC: dict[str, np.ufunc] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": np.divide,
-}
-
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "Abs": np.abs,
-    "And": np.logical_and,
-    "Ceil": np.ceil,
-    "Equal": np.equal,
-    "Exp": np.exp,
-    "Floor": np.floor,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "IsNaN": np.isnan,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-    "Log": np.log,
-    "Max": lambda *operands: reduce(np.maximum, operands),
-    "Min": lambda *operands: reduce(np.minimum, operands),
-    "Neg": np.negative,
-    "Not": np.logical_not,
-    "Or": np.logical_or,
-    "Pow": lambda base, power: np.power(base, power).astype(base.dtype),
-    "Reciprocal": np.reciprocal,
-    "Relu": lambda values: np.maximum(values, 0),
-    "Round": np.rint,
-    "Sigmoid": lambda values: 1 / (1 + np.exp(-values)),
-    "Sign": np.sign,
-    "Sqrt": np.sqrt,
-    "Tanh": np.tanh,
-    "Where": np.where,
-}
-
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(_ARITHMETIC, _arithmetic),
-    **{kind: _on_values(function) for kind, function in _FUNCTIONS.items()},
+    **dict.fromkeys(STANDARD, _on_values()),
+    **dict.fromkeys(["Add", "Sub", "Mul", "Div"], _arithmetic),
     "BatchNormalization": _batch_normalization,
-    "Binarizer": _on_values(
-        lambda values, threshold: (values > threshold).astype(values.dtype),
-        _with_attributes(("threshold", 0.0)),
-    ),
+    "Binarizer": _on_values(_with_attributes(("threshold", 0.0))),
     "Cast": _cast,
-    "Clip": _on_values(lambda x, low, high: np.minimum(np.maximum(x, low), high), _clip_limits),
-    "Imputer": _on_values(_impute, _imputer_operands),
-    "LeakyRelu": _on_values(
-        lambda values, alpha: np.where(values < 0, alpha * values, values),
-        _with_attributes(("alpha", 0.01)),
-    ),
+    "Clip": _on_values(_clip_limits),
+    "Imputer": _on_values(_imputer_operands),
+    "LeakyRelu": _on_values(_with_attributes(("alpha", 0.01))),
     "Normalizer": _normalizer,
     "Scaler": _scaler,
 }

@@ -1,16 +1,20 @@
 """Rules for matrix products, the linear operators, and sums over the columns."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from ctensor.onnx import _stages
 from ctensor.onnx._graph import Array, attribute, class_labels
 from ctensor.onnx._rewriter import Blocked, Rewriter, Rule, View
 from ctensor.onnx._rules._columns import transpose
 from ctensor.onnx._rules._elementwise import apply, cast
+from ctensor.onnx._shapes import Type
 from ctensor.onnx._weights import multiply, summary
-from onnx import NodeProto, TensorProto
+from onnx import NodeProto, TensorProto, helper
 
 # Up to here a linear operator stays in the graph with an identity matrix for its weights: one
 # node, whose quirks ONNX Runtime reproduces itself. Beyond, that would cost the square.
@@ -53,17 +57,31 @@ def _gemm(r: Rewriter, node: NodeProto) -> None:
         view = transpose(r, view)
     if swapped[not on_left]:
         weights = weights.T
-    alpha, beta = (np.array(attribute(node, name, 1), view.dtype) for name in ("alpha", "beta"))
-    result = multiply(r, view, weights)
+    working = np.dtype(np.float32) if view.dtype == np.float16 else view.dtype
+    alpha, beta = (np.array(attribute(node, name, 1), working) for name in ("alpha", "beta"))
+    result = multiply(r, view, weights, dtype=working)
     if on_left:
         result = r.add_node("Transpose", result)
     if alpha != 1:
         result = r.add_node("Mul", result, alpha)
     if beta != 0 and node.input[2:] and node.input[2]:
-        addend = node.input[2] if beta == 1 else r.add_node("Mul", node.input[2], beta)
-        result = r.add_node("Add", result, addend)
-    r.add_node("Identity", result, outputs=node.output)
+        addend = node.input[2] if working == view.dtype else _cast(r, node.input[2], working)
+        result = r.add_node("Add", result, addend if beta == 1 else r.add_node("Mul", addend, beta))
+    _finish(r, node, result, working, view.dtype)
     r.note(node, summary(r))
+
+
+def _cast(r: Rewriter, name: str, dtype: np.dtype[Any]) -> str:
+    return r.add_node("Cast", name, to=helper.np_dtype_to_tensor_dtype(dtype))
+
+
+def _finish(
+    r: Rewriter, node: NodeProto, result: str, working: np.dtype[Any], dtype: np.dtype[Any]
+) -> None:
+    """Make `result` the output of `node`. A narrow type is rounded only here."""
+    r.add_node(
+        "Identity", result if working == dtype else _cast(r, result, dtype), outputs=node.output
+    )
 
 
 def weight_rows(node: NodeProto, name: str, count: int) -> Array:
@@ -74,9 +92,8 @@ def weight_rows(node: NodeProto, name: str, count: int) -> Array:
     return flat.reshape(count, -1).T
 
 
-def _transform_scores(r: Rewriter, node: NodeProto, scores: str, count: int, output: str) -> None:
-    """The `post_transform` of a node that has `count` scores in a row, and more than one."""
-    kind = attribute(node, "post_transform", "NONE")
+def transform_scores(r: Rewriter, kind: str, scores: str, count: int, output: str) -> None:
+    """A `post_transform` of this kind on `count` scores in a row, which are more than one."""
     if kind == "SOFTMAX":
         r.add_node("Softmax", scores, outputs=[output], axis=1)
     elif kind == "SOFTMAX_ZERO":
@@ -94,7 +111,7 @@ def _transform_scores(r: Rewriter, node: NodeProto, scores: str, count: int, out
         r.add_node({"NONE": "Identity", "LOGISTIC": "Sigmoid"}[kind], scores, outputs=[output])
 
 
-def _label_by_top_score(r: Rewriter, node: NodeProto, scores: str, count: int) -> None:
+def label_by_top_score(r: Rewriter, node: NodeProto, scores: str, count: int) -> None:
     """The first output of a classifier."""
     labels = class_labels(node)
     if len(labels) != count:
@@ -109,14 +126,16 @@ def _linear(r: Rewriter, node: NodeProto) -> None:
     count = len(intercepts) if classifies else attribute(node, "targets", 1)
     view, weights = r.views[node.input[0]], weight_rows(node, "coefficients", count)
     view = cast(r, view, np.float32)
-    raw = not classifies and attribute(node, "post_transform", "NONE") == "NONE"
-    if count <= _LARGEST_IDENTITY and not raw:
+    transform = attribute(node, "post_transform", "NONE")
+    raw = not classifies and transform == "NONE"
+    # An identity turns infinity into NaN, and an exported graph cannot run such a row dense.
+    if count <= (1 if r.portable else _LARGEST_IDENTITY) and not raw:
         r.replace_node(node, multiply(r, view, weights), coefficients=np.eye(count))
     else:
         scores = multiply(r, view, weights, intercepts if len(intercepts) == count else 0)
-        _transform_scores(r, node, scores, count, node.output[-1])
+        transform_scores(r, transform, scores, count, node.output[-1])
         if classifies:
-            _label_by_top_score(r, node, scores, count)
+            label_by_top_score(r, node, scores, count)
     r.note(node, summary(r))
 
 
@@ -125,18 +144,34 @@ def row_sums(r: Rewriter, view: View) -> str:
     return multiply(r, view, np.ones((view.known_width(), 1), view.dtype))
 
 
-def _reduce(before: np.ufunc | None, r: Rewriter, node: NodeProto) -> None:
+def squares(r: Rewriter, view: View) -> View:
+    """The square of each element."""
+    return apply(r, "Mul", view, view)
+
+
+def _magnitudes(r: Rewriter, view: View) -> View:
+    return apply(r, "Abs", view)
+
+
+def _reduce(before: Callable[[Rewriter, View], View] | None, r: Rewriter, node: NodeProto) -> None:
+    """As in ONNX Runtime, float16 is summed in float32 and integers in float64."""
     view, axes = r.views.get(node.input[0]), r.shapes.integers(node, "axes", 1)
     if view is None or axes is None or axes.tolist() not in ([1], [-1]):
         raise Blocked("works along the rows")
-    result = row_sums(r, apply(r, before, view) if before else view)
+    dtype = view.dtype
+    working = np.promote_types(dtype, np.float32 if dtype.kind == "f" else np.float64)
+    view = cast(r, view, working)
+    result = row_sums(r, before(r, view) if before else view)
+    if dtype.kind != "f":
+        limit, gives = min(np.iinfo(dtype).max, 2**53), Type(working, (None, 1))
+        result = r.add_stage(_stages.within, result, constants=(limit,), gives=gives)
     if node.op_type == "ReduceL2":
         result = r.add_node("Sqrt", result)
     if node.op_type == "ReduceMean":
-        result = r.add_node("Div", result, np.array(view.width, view.dtype))
+        result = r.add_node("Div", result, np.array(view.width, working))
     if not attribute(node, "keepdims", 1):
         result = r.add_node("Reshape", result, np.array([-1]))
-    r.add_node("Identity", result, outputs=node.output)
+    _finish(r, node, result, working, dtype)
     r.note(node, "sums the stored values")
 
 
@@ -145,9 +180,9 @@ RULES: dict[str, Rule] = {
     "LinearClassifier": _linear,
     "LinearRegressor": _linear,
     "MatMul": _matmul,
-    "ReduceL1": partial(_reduce, np.abs),
-    "ReduceL2": partial(_reduce, np.square),
+    "ReduceL1": partial(_reduce, _magnitudes),
+    "ReduceL2": partial(_reduce, squares),
     "ReduceMean": partial(_reduce, None),
     "ReduceSum": partial(_reduce, None),
-    "ReduceSumSquare": partial(_reduce, np.square),
+    "ReduceSumSquare": partial(_reduce, squares),
 }

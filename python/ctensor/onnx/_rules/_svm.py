@@ -11,13 +11,19 @@ from itertools import combinations
 
 import numpy as np
 
+from ctensor.onnx import _stages
 from ctensor.onnx._graph import Array, attribute, class_labels
-from ctensor.onnx._rewriter import Blocked, Rewriter, Rule
+from ctensor.onnx._rewriter import Blocked, Rewriter, Rule, View
 from ctensor.onnx._rules._elementwise import apply, cast
-from ctensor.onnx._rules._products import row_sums, weight_rows
+from ctensor.onnx._rules._products import row_sums, squares, weight_rows
 from ctensor.onnx._shapes import Type
-from ctensor.onnx._weights import multiply, summary
+from ctensor.onnx._weights import dense_columns, multiply, summary
 from onnx import NodeProto
+
+# A squared distance is a difference of sums of squares, in float64. Where gamma times a column's
+# square stays below this, the kernel keeps nine digits.
+_LARGEST_EXPONENT = 2.0**20
+_FLOAT = np.dtype(np.float32)
 
 
 def _polynomial(gamma: float, coef0: float, degree: float, dots: Array) -> Array:
@@ -32,19 +38,45 @@ def _sigmoid(gamma: float, coef0: float, dots: Array) -> Array:
     return result
 
 
-def _gaussian(gamma: float, vector_squares: Array, operands: tuple[Array, Array]) -> Array:
-    dots, row_squares = operands
+def _gaussian(
+    gamma: float,
+    vector_squares: Array,
+    far_vectors: Array,
+    dots: Array,
+    row_squares: Array,
+    far_columns: Array | None = None,
+) -> Array:
     exponents = dots * (2 * gamma)
     exponents -= gamma * vector_squares
     exponents -= gamma * row_squares
+    if far_columns is not None:
+        for column, vectors in zip(far_columns.T, far_vectors, strict=True):
+            exponents -= gamma * np.square(column[:, None] - vectors)
     result: Array = np.exp(exponents, out=exponents)
     return result
 
 
-def _combine(kernel: Callable[..., Array], mixture: Array | None, operands: object) -> Array:
+def _combine(kernel: Callable[..., Array], mixture: Array | None, *operands: Array) -> Array:
     with np.errstate(all="ignore"):
-        values = kernel(operands)
-        return (values if mixture is None else values @ mixture).astype(np.float32, copy=False)
+        values = kernel(*operands)
+        return _stages.rounded(values if mixture is None else values @ mixture, _FLOAT)
+
+
+def _distances(
+    r: Rewriter, view: View, vectors: Array, gamma: float
+) -> tuple[Callable[..., Array], list[str]]:
+    """The RBF kernel and what it reads. Columns of large numbers are subtracted one by one."""
+    view = r.with_width(cast(r, view, np.float64), len(vectors))
+    largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1)).astype(np.float64)
+    far = abs(gamma) * np.square(largest) > _LARGEST_EXPONENT
+    far_vectors, dense = vectors[far], []
+    if far.any():
+        dense = [dense_columns(r, view, np.flatnonzero(far))]
+        view, vectors = apply(r, "Mul", view, (~far).astype(np.float64)), vectors * ~far[:, None]
+    row_squares = row_sums(r, squares(r, view))
+    vector_squares = np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64)
+    kernel = partial(_gaussian, gamma, vector_squares, far_vectors)
+    return kernel, [multiply(r, view, vectors), row_squares, *dense]
 
 
 def _kernel_values(r: Rewriter, node: NodeProto, vectors: Array, mixture: Array | None) -> str:
@@ -55,12 +87,7 @@ def _kernel_values(r: Rewriter, node: NodeProto, vectors: Array, mixture: Array 
     if kind == "LINEAR":
         return multiply(r, view, _mix(vectors, mixture))
     if kind == "RBF":
-        # A distance is the difference of larger sums, which float32 would not keep well enough.
-        view = r.with_width(cast(r, view, np.float64), len(vectors))
-        row_squares = row_sums(r, apply(r, np.square, view))
-        sources = [multiply(r, view, vectors), row_squares]
-        squares = np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64)
-        kernel = partial(_gaussian, gamma, squares)
+        kernel, sources = _distances(r, view, vectors, gamma)
     else:
         sources = [multiply(r, view, vectors)]
         kernel = {
@@ -68,8 +95,8 @@ def _kernel_values(r: Rewriter, node: NodeProto, vectors: Array, mixture: Array 
             "SIGMOID": partial(_sigmoid, gamma, coef0),
         }[kind]
     width = vectors.shape[1] if mixture is None else mixture.shape[1]
-    gives = Type(np.dtype(np.float32), (None, width))
-    return r.add_stage(partial(_combine, kernel, mixture), *sources, gives=gives)
+    gives = Type(_FLOAT, (None, width))
+    return r.add_stage(_combine, *sources, constants=(kernel, mixture), gives=gives)
 
 
 def _mix(vectors: Array, mixture: Array | None) -> Array:

@@ -1,0 +1,193 @@
+"""Comparing answers with those of ONNX Runtime on dense rows.
+
+Nothing here uses the graph's analysis, the rules or the stages, since it is they that are checked.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from ctensor._ctensor import SparseTensor
+from ctensor._interop import is_sparse, sparse
+from ctensor.onnx._signature import Input
+from ctensor.onnx._source import Source
+
+Feed = dict[str, Any]
+
+# A probe looks for mistakes, not for rounding: these are shares of an output's largest value.
+_TOLERANCE, _FLOAT16_TOLERANCE = 1e-3, 2e-2
+_PROBE_ENTRIES = 32  # in a row, which is typical of text and enough to meet a few weights
+_LARGEST_PROBE_BYTES = 64 << 20
+_UNKNOWN_WIDTH = 8
+
+
+def quiet() -> Any:
+    """Run options under which ONNX Runtime does not log a failure."""
+    options = onnxruntime.RunOptions()
+    options.log_severity_level = 4
+    return options
+
+
+def dense_copy(tensor: SparseTensor, dtype: Any, fill: float) -> NDArray[Any]:
+    """What a sparse feed stands for."""
+    dense: NDArray[Any] = tensor.toarray().astype(dtype, copy=False)
+    if fill:
+        absent = np.ones(dense.shape, bool)
+        absent[tuple(tensor.asformat("coo").indices["coo_indices"].T)] = False
+        dense[absent] = fill
+    return dense
+
+
+def _pairs(actual: Any, expected: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]] | None]:
+    """The arrays inside two results, or None where their forms differ."""
+    if isinstance(expected, dict):
+        actual, expected = [actual], [expected]
+    if not isinstance(expected, list):
+        actual, expected = np.asarray(actual), np.asarray(expected)
+        alike = (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        yield (actual, expected) if alike else None
+    elif not isinstance(actual, list) or len(actual) != len(expected):
+        yield None
+    elif not expected or not isinstance(expected[0], dict):
+        for pair in zip(actual, expected, strict=True):
+            yield from _pairs(*pair)
+    elif any(ours.keys() != theirs.keys() for ours, theirs in zip(actual, expected, strict=True)):
+        yield None
+    else:
+        rows = zip(actual, expected, strict=True)
+        values = np.array([(ours[key], theirs[key]) for ours, theirs in rows for key in theirs])
+        yield values[..., 0], values[..., -1]
+
+
+def _gap(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    if expected.dtype.kind != "f":
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    differs = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
+    gaps = np.abs(actual[differs].astype(np.float64) - expected[differs])
+    return float(np.nan_to_num(gaps, nan=math.inf, posinf=math.inf).max(initial=0))
+
+
+def difference(actual: Any, expected: Any) -> float:
+    """The largest absolute difference; infinity if a label, a shape or a type differs."""
+    gaps = (math.inf if pair is None else _gap(*pair) for pair in _pairs(actual, expected))
+    return max(gaps, default=0.0)
+
+
+def _is_close(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
+    if expected.dtype.kind != "f":
+        return bool(np.array_equal(actual, expected))
+    scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    tolerance = _FLOAT16_TOLERANCE if expected.dtype == np.float16 else _TOLERANCE
+    return _gap(actual, expected) <= tolerance * scale
+
+
+def verify(
+    run: Callable[[Feed], list[Any]],
+    source: Source,
+    inputs: Mapping[str, Input],
+    feed: Mapping[str, Any],
+    fills: Mapping[str, float],
+    max_dense_bytes: int,
+) -> float:
+    """The difference between `run` and the original, on blocks of rows that fit the limit."""
+    tensors = {name: sparse(feed[name]) for name in fills}
+    others = {n: inputs[n].fit(v, any_rows=True) for n, v in feed.items() if n not in tensors}
+    arrays = {n: v for n, v in (tensors | others).items() if np.ndim(v) and not is_sparse(v)}
+    rows = next((t.shape[0] for t in tensors.values() if t.ndim > 1), 0)
+    row_bytes = sum(
+        math.prod(t.shape[1:]) * np.dtype(inputs[n].dtype).itemsize for n, t in tensors.items()
+    )
+    singly = any((inputs[name].shape or [None])[0] == 1 for name in tensors)
+    step = 1 if singly else max(1, max_dense_bytes // max(1, row_bytes))
+    blocks = [tensors | others]
+    if rows > step:
+        cut = {n: v for n, v in (tensors | arrays).items() if v.shape[:1] == (rows,)}
+        starts = range(0, rows, step)
+        blocks = [others | tensors | {n: v[i : i + step] for n, v in cut.items()} for i in starts]
+
+    def original(block: Feed) -> Any:
+        dense = {name: dense_copy(block[name], inputs[name].dtype, fills[name]) for name in fills}
+        return source.original.run(None, block | dense)
+
+    return max(difference(run(block), original(block)) for block in blocks)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Seeded rows for the `inputs`, of which those in `ranks` are sparse."""
+
+    inputs: Mapping[str, Input]
+    ranks: Mapping[str, int]
+    fills: Mapping[str, float]
+    widths: Mapping[str, int]  # of the matrices that declare none
+    fixed_rows: int | None
+
+    def find_difference(self, run: Callable[[Feed], list[Any]], source: Source) -> str | None:
+        """Say how `run` differs from the original on the probe rows, if it does.
+
+        Rounding may tip a tie or a threshold in one row, so values must differ in two batches.
+        """
+        rng, differing = np.random.default_rng(0), []
+        names = [arg.name for arg in source.original.get_outputs()]
+        for rows, signed in (3, False), (1, False), (2, True):
+            if (feed := self._feed(rng, self.fixed_rows or rows, signed=signed)) is None:
+                return None
+            dense = {n: dense_copy(feed[n], feed[n].dtype, self.fills[n]) for n in self.ranks}
+            try:
+                expected = source.original.run(None, feed | dense, quiet())
+            except Exception:  # the model refuses made-up input, which proves nothing
+                continue
+            try:
+                actual = run(feed)
+            except Exception as error:
+                return f"the rewritten graph failed on probe rows ({error})"
+            for name, ours, theirs in zip(names, actual, expected, strict=True):
+                pairs = list(_pairs(ours, theirs))
+                differing += [name] * any(p is not None and not _is_close(*p) for p in pairs)
+                if any(pair is None for pair in pairs) or differing.count(name) > 1:
+                    return f"the rewritten graph gave another {name!r} on probe rows"
+        return None
+
+    def _feed(self, rng: np.random.Generator, rows: int, *, signed: bool) -> Feed | None:
+        """None if the dense form would be too large. A `signed` batch ends with an empty row."""
+        feed: Feed = {}
+        for name, item in self.inputs.items():
+            if item.dtype is None:
+                continue
+            sides = item.shape or (None,) * self.ranks.get(name, 0)
+            width = self.widths.get(name, _UNKNOWN_WIDTH)
+            shape = [
+                side if side is not None else width if i else rows for i, side in enumerate(sides)
+            ]
+            if math.prod(shape) * item.dtype.itemsize > _LARGEST_PROBE_BYTES:
+                return None
+            if name in self.ranks:
+                feed[name] = _sparse_rows(rng, shape, item.dtype, signed=signed)
+            elif item.dtype == object:
+                feed[name] = np.full(shape, item.example, object)
+            else:  # integers may be indices, of which only 0 is sure to exist
+                feed[name] = _numbers(rng, shape, item.dtype) * (item.dtype.kind == "f")
+        return feed
+
+
+def _numbers(rng: np.random.Generator, shape: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.asarray(rng.uniform(0.25 if dtype.kind == "f" else 1, 3, shape), dtype)
+
+
+def _sparse_rows(
+    rng: np.random.Generator, shape: list[int], dtype: np.dtype[Any], *, signed: bool
+) -> SparseTensor:
+    dense = np.zeros(shape, dtype)
+    rows = dense.reshape(math.prod(shape[:1]), math.prod(shape[1:]))
+    count = min(_PROBE_ENTRIES, (2 * rows.shape[1] + 2) // 3)
+    for row in rows[:-1] if signed and len(rows) > 1 else rows:
+        values = _numbers(rng, count, dtype)
+        if signed and dtype.kind in "if":
+            values[::2] *= -1
+        row[rng.choice(len(row), count, replace=False)] = values
+    return sparse(dense)
