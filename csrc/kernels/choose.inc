@@ -8,6 +8,8 @@
 #include "kernels/widen.inc"
 
 #include "kernels/combine.inc"
+#include "kernels/select/sample.inc"
+#include "kernels/select/sift.inc"
 #include "kernels/spmm/rows.inc"
 #include "kernels/spmm/scatter.inc"
 #include "kernels/spmm/slices.inc"
@@ -88,6 +90,8 @@ static const ct_kernels TYPED(kernels) = {
     .sliced = TYPED(sliced),
     .widen = TYPED(widen),
     .combine = TYPED(combine),
+    .sift = TYPED(sift),
+    .sample = TYPED(sample),
 };
 static const ct_kernels TYPED(complex_kernels) = {.gather = TYPED(complex_gather)};
 

@@ -49,5 +49,7 @@ ct_kernels ct_kernels_for(ct_dtype accumulator) {
     if (own && own->sliced) kernels.sliced = own->sliced;
     if (own && own->widen) kernels.widen = own->widen;
     if (own && own->combine) kernels.combine = own->combine;
+    if (own && own->sift) kernels.sift = own->sift;
+    if (own && own->sample) kernels.sample = own->sample;
     return kernels;
 }

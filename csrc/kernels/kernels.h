@@ -7,6 +7,7 @@
 
 #include "formats/indices.h"
 #include "formats/packed/packed.h"
+#include "kernels/select/select.h"
 
 /* From this mean length on, SpMV takes one row at a time. */
 #define CT_LONG_ROW 32
@@ -47,6 +48,8 @@ typedef struct {
     void (*widen)(void *to, ct_dtype from_dtype, const void *from, int64_t n);
     /* y = alpha * y + beta * x on n contiguous items. A NULL factor is 1, and a NULL x is 0. */
     void (*combine)(void *y, const void *alpha, const void *x, const void *beta, int64_t n);
+    ct_sift_kernel sift;
+    ct_sample_kernel sample;
 } ct_kernels;
 
 /* Calls `body(..., dtype)` with the dtype of an index array as a constant. */

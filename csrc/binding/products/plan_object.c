@@ -4,6 +4,7 @@
 void ct_py_plan_dealloc(PyObject *self) {
     ct_plan_release(&((ct_py_plan *)self)->plan);
     Py_XDECREF(atomic_load(&((ct_py_plan *)self)->transposed));
+    Py_XDECREF(atomic_load(&((ct_py_plan *)self)->searchable));
     ct_py_free_instance(self);
 }
 

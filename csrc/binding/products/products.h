@@ -11,6 +11,7 @@ typedef struct {
     PyObject_HEAD
     ct_plan plan;
     PyObject *_Atomic transposed; /* set once; it does not refer back, so there is no cycle */
+    PyObject *_Atomic searchable; /* set once: a capsule of what matmul_top_k prepares */
 } ct_py_plan;
 
 /* The Plan of a SparseTensor, or of the transpose of a Plan. */

@@ -110,9 +110,11 @@ static void TYPED(sliced)(const ct_packed *a, const ct_band *band, const ct_oper
 }
 
 #include "kernels/combine.inc"
+#include "kernels/select/portable.inc"
 
 static const ct_kernels TYPED(kernels) = {TYPED(gather), TYPED(scatter), TYPED(sliced),
-                                          TYPED(widen), TYPED(combine)};
+                                          TYPED(widen),  TYPED(combine), TYPED(sift),
+                                          TYPED(sample)};
 
 #undef VAL
 #undef DTYPE

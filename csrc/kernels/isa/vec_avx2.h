@@ -1,6 +1,7 @@
 /* The AVX2 vocabulary. Each vec_<isa>.h gives these for float (_f32) and double (_f64):
  *
  *   vec_fma(a, b, c)               a * b + c, rounded once
+ *   vec_exceeds(a, b)              a bit for each lane in which a > b, or either is NaN
  *   vec_join(quarters)             one vector from its 16-byte parts (for both types)
  *   vec_swap_pairs(v)              lanes 1, 0, 3, 2, ...
  *   vec_load_part(from, n), vec_store_part(to, v, n)   the first n lanes; touch no more memory
@@ -19,6 +20,13 @@ CT_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
 }
 CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return _mm256_fmadd_pd(a, b, c);
+}
+
+CT_INLINE unsigned vec_exceeds_f32(vec_f32 a, vec_f32 b) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_NLE_UQ));
+}
+CT_INLINE unsigned vec_exceeds_f64(vec_f64 a, vec_f64 b) {
+    return (unsigned)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_NLE_UQ));
 }
 
 CT_INLINE vec_f32 vec_join(const quarter_f32 *q) {

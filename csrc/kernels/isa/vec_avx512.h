@@ -14,6 +14,13 @@ CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return _mm512_fmadd_pd(a, b, c);
 }
 
+CT_INLINE unsigned vec_exceeds_f32(vec_f32 a, vec_f32 b) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_NLE_UQ);
+}
+CT_INLINE unsigned vec_exceeds_f64(vec_f64 a, vec_f64 b) {
+    return _mm512_cmp_pd_mask(a, b, _CMP_NLE_UQ);
+}
+
 CT_INLINE vec_f32 vec_join(const quarter_f32 *q) {
     __m256d low = (__m256d)_mm256_set_m128(q[1], q[0]), high = (__m256d)_mm256_set_m128(q[3], q[2]);
     return (vec_f32)_mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);

@@ -13,6 +13,13 @@ CT_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return vfmaq_f64(c, a, b);
 }
 
+CT_INLINE unsigned vec_exceeds_f32(vec_f32 a, vec_f32 b) {
+    return vaddvq_u32(vbicq_u32((uint32x4_t){1, 2, 4, 8}, vcleq_f32(a, b)));
+}
+CT_INLINE unsigned vec_exceeds_f64(vec_f64 a, vec_f64 b) {
+    return (unsigned)vaddvq_u64(vbicq_u64((uint64x2_t){1, 2}, vcleq_f64(a, b)));
+}
+
 CT_INLINE vec_f32 vec_join(const quarter_f32 *q) {
     return q[0];
 }
