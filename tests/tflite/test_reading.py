@@ -223,8 +223,7 @@ def test_strings_and_buffers_after_the_tables():
         ("segments", "values", [0, 3, 2], r"must rise.*\[0 3 2\]"),
         ("indices", "values", [0, 2], "index 2; expected 0 to 1"),
         ("quantization", "scale", [1.0] * 3, "3 scales for axis 0"),
-        ("quantization", "zeroPoint", [0] * 3, "3 zero points"),
-        ("quantization", "zeroPoint", [0, 1], "zero point other than 0"),
+        ("quantization", "scale", [], "has no scale"),
         ("quantization", "detailsType", 1, "custom"),
         ("operator", "opcodeIndex", 5, "operator 0: .*operator code 5"),
         ("operator", "inputs", [0, 7], "tensor 7"),
@@ -256,6 +255,16 @@ def test_inconsistent_files(tmp_path, part, field, value, message):
     (tmp_path / "bad.tflite").write_bytes(bytes(model))
     with pytest.raises(ValueError, match=f"bad.tflite.*{message}"):
         ct.tflite.read_fully_connected(tmp_path / "bad.tflite")
+
+
+@pytest.mark.parametrize(
+    ("zeros", "message"), [([0] * 3, "3 zero points"), ([0, 1], "zero point other than 0")]
+)
+def test_zero_points_that_cannot_be_applied(zeros, message):
+    model = layer_model()
+    model.graph.tensors[1].quantization.zeroPoint = zeros
+    with pytest.raises(ValueError, match=message):
+        ct.tflite.read_tensors(bytes(model), dequantize=True)
 
 
 def test_a_bias_of_the_wrong_length():

@@ -3,23 +3,40 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ctensor._ctensor import SparseTensor, Tensor, fully_connected
+from ctensor._files import naming_errors
 from ctensor._interop import sparse
-from ctensor.tflite._model import Graph, Source, explained, read_graphs
+from ctensor.tflite._model import Graph, Operator, Source, read_graphs
+from ctensor.tflite._quantization import Quantization, dequantized
 
 __all__ = ["FullyConnected", "read_fully_connected", "read_tensors"]
 
 _ACTIVATIONS = {0: None, 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh"}
+# The types of input, weights and output that LiteRT has an integer kernel for.
+_INTEGER_KERNELS = {
+    ("int8", "int8", "int8"),
+    ("uint8", "uint8", "uint8"),
+    ("uint8", "uint8", "int16"),
+    ("int16", "int8", "int16"),
+    ("int16", "int16", "int16"),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FullyConnected:
-    """A layer that computes `activation(x @ weights.T + bias)` in float32."""
+    """A layer that computes `activation(x @ weights.T + bias)` in float32.
+
+    A quantised layer clamps `x` and the result to the ranges that their integers can hold.
+    """
 
     weights: SparseTensor
     bias: Tensor | None = None
     activation: str | None = None
     keep_num_dims: bool = False
+    input_range: tuple[float, float] | None = None
+    output_range: tuple[float, float] | None = None
 
     def __call__(self, x: Any) -> Any:
         """Apply the layer. As in TFLite, an `x` of rank 3 or more is read as rows of inputs.
@@ -28,7 +45,17 @@ class FullyConnected:
         """
         if getattr(x, "ndim", 0) > 2 and not self.keep_num_dims:
             x = x.reshape((-1, self.weights.shape[1]))
-        return fully_connected(x, self.weights, self.bias, self.activation)
+        x = _clamped(x, self.input_range)
+        return _clamped(
+            fully_connected(x, self.weights, self.bias, self.activation), self.output_range
+        )
+
+
+def _clamped(x: Any, limits: tuple[float, float] | None) -> Any:
+    if limits is None:
+        return x
+    clamped = np.clip(np.asarray(x, np.float32), *limits)
+    return Tensor(clamped) if isinstance(x, Tensor) else clamped
 
 
 def read_tensors(path: Source, *, dequantize: bool = False) -> list[Tensor | SparseTensor]:
@@ -55,43 +82,94 @@ def read_fully_connected(path: Source) -> list[FullyConnected]:
     for graph in read_graphs(path):
         for position, operator in enumerate(graph.operators):
             if operator.code == graph.schema.BuiltinOperator.FULLY_CONNECTED:
-                with explained(f"{graph.place}, operator {position}"):
-                    layers.append(_read_layer(graph, operator.table, operator.inputs))
+                with naming_errors(f"{graph.place}, operator {position}"):
+                    layers.append(_read_layer(graph, operator))
     return [layer for layer in layers if layer is not None]
 
 
-def _read_layer(graph: Graph, table: Any, inputs: list[int]) -> FullyConnected | None:
-    if len(inputs) < 2 or inputs[1] < 0:
+def _read_layer(graph: Graph, operator: Operator) -> FullyConnected | None:
+    inputs, outputs = operator.inputs, operator.outputs
+    if len(inputs) < 2 or not outputs or min(*inputs[:2], outputs[0]) < 0:
         raise ValueError(f"FULLY_CONNECTED needs an input and weights, but has inputs {inputs}")
-    weights = _read_operand(graph, inputs[1])
-    if weights is None:
+    if graph.constant_behind(inputs[1]) is None:
         return None
+    options = _read_options(graph.schema, operator.table)
+    input_range, output_range = _range_of(graph, inputs[0]), _range_of(graph, outputs[0])
+    types = tuple(str(graph.dtype(index)) for index in (*inputs[:2], outputs[0]))
+    if (input_range or output_range) and types not in _INTEGER_KERNELS:
+        raise ValueError(f"no kernel has input, weights and output of {', '.join(types)}")
+    weights = _read_weights(graph, inputs[1], float_input=input_range is None)
     if weights.ndim != 2:
         raise ValueError(f"the weights have shape {weights.shape}; expected (outputs, inputs)")
-    bias = None
-    if len(inputs) > 2 and inputs[2] >= 0:
-        bias = _read_bias(graph, inputs[2], weights.shape[0])
-    return FullyConnected(weights=sparse(weights), bias=bias, **_read_options(graph.schema, table))
+    has_bias = len(inputs) > 2 and inputs[2] >= 0
+    return FullyConnected(
+        weights=sparse(weights),
+        bias=_read_bias(graph, inputs, weights.shape[0]) if has_bias else None,
+        input_range=input_range,
+        output_range=output_range,
+        **options,
+    )
 
 
-def _read_operand(graph: Graph, index: int) -> Tensor | SparseTensor | None:
-    """The float32 value of a tensor, or None if it is computed when the model runs."""
-    origin = graph.constant_behind(index)
-    if origin is None:
+def _is_integer(graph: Graph, index: int) -> bool:
+    dtype = graph.dtype(index)
+    return dtype is not None and dtype.kind in "iu"
+
+
+def _scales_of(graph: Graph, index: int) -> Quantization:
+    quantization = graph.quantization(index)
+    if not len(quantization.scales):
+        raise ValueError(f"tensor {index} holds integers, but has no scale")
+    return quantization
+
+
+def _range_of(graph: Graph, index: int) -> tuple[float, float] | None:
+    if not _is_integer(graph, index):
         return None
-    tensor = graph.read(origin, dequantize=True)
+    return _scales_of(graph, index).range_of(np.dtype(graph.dtype(index)))
+
+
+def _read_stored(graph: Graph, index: int) -> Any:
+    if (origin := graph.constant_behind(index)) is None:
+        raise ValueError(f"tensor {index} is not a dense constant")
+    tensor = graph.read(origin, dequantize=False)
     if tensor.dtype.kind not in "fiu":
         raise ValueError(f"tensor {origin} holds {tensor.dtype}; expected floats or integers")
-    return tensor if tensor.dtype == "float32" else tensor.astype("float32")
+    return tensor
 
 
-def _read_bias(graph: Graph, index: int, outputs: int) -> Tensor:
-    bias = _read_operand(graph, index)
+def _read_weights(graph: Graph, index: int, float_input: bool) -> Tensor | SparseTensor:
+    """The weights as float32, as the kernel for this kind of input understands them."""
+    stored = _read_stored(graph, index)
+    if stored.dtype.kind == "f":
+        return stored.astype("float32")  # type: ignore[no-any-return]
+    quantization = _scales_of(graph, index)
+    if _is_integer(graph, index):  # and so is not the output of DEQUANTIZE
+        if float_input and stored.dtype == np.uint8:
+            stored = stored.astype("int8")  # early converters gave signed bytes this type
+        if float_input and quantization.zeros.any():
+            raise ValueError(
+                f"the input is float, so the {graph.dtype(index)} weights' zero point must be 0"
+            )
+        if len(quantization.scales) > 1:  # the kernel for a scale on each row ignores them
+            quantization = quantization._replace(zeros=quantization.zeros[:0])
+    return dequantized(stored, quantization)
+
+
+def _read_bias(graph: Graph, inputs: list[int], outputs: int) -> Tensor:
+    x, weights, index = inputs[:3]
+    bias = _read_stored(graph, index)
     if not isinstance(bias, Tensor):
         raise ValueError(f"the bias, tensor {index}, is not a dense constant")
     if bias.size != outputs:
         raise ValueError(f"the bias has shape {bias.shape}, but the weights have {outputs} rows")
-    return bias.reshape(outputs)
+    bias = bias.reshape(outputs)
+    if _is_integer(graph, index):  # it is added to the integer sums, whatever scale it declares
+        scales = _scales_of(graph, x).scales[0] * _scales_of(graph, weights).scales
+        bias = dequantized(bias, Quantization(scales, np.empty(0, np.int64), 0))
+    elif bias.dtype.kind != "f":
+        bias = dequantized(bias, _scales_of(graph, index))
+    return Tensor(bias, dtype="float32", name=bias.name)
 
 
 def _read_options(schema: Any, table: Any) -> dict[str, Any]:

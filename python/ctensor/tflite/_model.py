@@ -1,23 +1,22 @@
 """The tables of a .tflite file, read through the published schema and checked.
 
-The schema's accessors trust every offset, but they read through `struct` and numpy, which stop at
-the end of the bytes. `explained` turns what those raise into a ValueError that says where.
+The schema's accessors trust every offset, but they read through `struct` and numpy, which raise at
+the end of the bytes.
 """
 
 import itertools
-import math
 import os
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctensor._ctensor import SparseTensor, Tensor, frombuffer
 from ctensor._extras import require
+from ctensor._files import naming_errors, reading
 from ctensor.tflite._levels import Array, Level, decode
+from ctensor.tflite._quantization import Quantization, dequantized
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -40,24 +39,7 @@ _DTYPES = {
 # Places in the vtables of Tensor and OperatorCode. The schema package predates external buffers,
 # and hides a builtin code below 127.
 _NAME_FIELD, _EXTERNAL_BUFFER_FIELD, _BUILTIN_CODE_FIELD = 10, 24, 10
-_CUT = "the file is cut short or damaged: an offset or a length in it leads outside it"
-
-
-class ModelError(ValueError):
-    """A fault of a model file, which names its place there."""
-
-
-@contextmanager
-def explained(place: str) -> Iterator[None]:
-    """Raise a fault of the file as a ValueError that starts with `place`."""
-    try:
-        yield
-    except ModelError:
-        raise
-    except (struct.error, TypeError) as error:  # flatbuffers' TypeError is for a negative offset
-        raise ModelError(f"{place}: {_CUT}") from error
-    except (ValueError, OverflowError) as error:
-        raise ModelError(f"{place}: {error}") from None
+_CUT = "cut short or damaged: an offset or a length in it leads outside it"
 
 
 def _vector(as_numpy: Callable[[], Any]) -> Array:
@@ -99,13 +81,16 @@ class Graph:
         self.tensors = _tables(table, "Tensors")
         self.operators = []
         for position, operator in enumerate(_tables(table, "Operators")):
-            with explained(f"{place}, operator {position}"):
+            with naming_errors(f"{place}, operator {position}"):
                 self.operators.append(self._read_operator(operator, codes))
         unpackers = (schema.BuiltinOperator.DENSIFY, schema.BuiltinOperator.DEQUANTIZE)
         self._origins: dict[int, int] = {}
+        self._dequantized: dict[int, int] = {}
         for code, inputs, outputs, _ in self.operators:
             if code in unpackers and inputs and outputs and inputs[0] >= 0:
                 self._origins[outputs[0]] = self._origins.get(inputs[0], inputs[0])
+                if code == schema.BuiltinOperator.DEQUANTIZE:
+                    self._dequantized[outputs[0]] = inputs[0]
 
     def _read_operator(self, table: Any, codes: list[int]) -> Operator:
         _check_index(table.OpcodeIndex(), codes, "operator code")
@@ -119,7 +104,7 @@ class Graph:
     def is_constant(self, index: int) -> bool:
         """Whether the file holds the value of a tensor."""
         table = self.tensors[index]
-        with explained(f"{self.place}, tensor {index}"):
+        with naming_errors(f"{self.place}, tensor {index}"):
             if _int32_field(table, _EXTERNAL_BUFFER_FIELD):
                 raise ValueError("its data is in another file, which ctensor does not read")
             return len(self._bytes_of(table)) > 0 or table.Sparsity() is not None
@@ -129,17 +114,31 @@ class Graph:
         origin = self._origins.get(index, index)
         return origin if self.is_constant(origin) else None
 
+    def dtype(self, index: int) -> np.dtype[Any] | None:
+        """The type of a tensor, if numpy has it."""
+        name = _DTYPES.get(self.tensors[index].Type())
+        return np.dtype(name) if name else None
+
+    def quantization(self, index: int) -> Quantization:
+        """The scales of a tensor, or of the one that DEQUANTIZE makes it from."""
+        table = self.tensors[self._dequantized.get(index, index)].Quantization()
+        if table is None:
+            return Quantization(np.empty(0, np.float32), np.empty(0, np.int64), 0)
+        if table.DetailsType():
+            raise ValueError("it has custom or blockwise quantisation, which ctensor does not read")
+        scales, zeros = _vector(table.ScaleAsNumpy), _vector(table.ZeroPointAsNumpy)
+        return Quantization(scales, zeros, table.QuantizedDimension())
+
     def read(self, index: int, *, dequantize: bool) -> Tensor | SparseTensor:
         """Return a constant tensor."""
         table = self.tensors[index]
-        with explained(f"{self.place}, tensor {index}"):
+        with naming_errors(f"{self.place}, tensor {index}"):
             name = _read_name(table)
-        with explained(f"{self.place}, tensor {index} ({name!r})"):
+        with naming_errors(f"{self.place}, tensor {index} ({name!r})"):
             tensor = self._read_stored(table, name)
-            quantization = table.Quantization() if dequantize else None
-            if quantization is None or tensor.dtype.kind not in "iu":
-                return tensor
-            return _dequantized(tensor, quantization)
+            if dequantize and tensor.dtype.kind in "iu":
+                return dequantized(tensor, self.quantization(index))
+            return tensor
 
     def _bytes_of(self, table: Any) -> Array:
         if table.Buffer() == 0:
@@ -214,45 +213,6 @@ def _read_strings(data: Array) -> list[str]:
     return [bytes(data[start:stop]).decode() for start, stop in itertools.pairwise(offsets)]
 
 
-def _dequantized(tensor: Tensor | SparseTensor, quantization: Any) -> Tensor | SparseTensor:
-    """Apply `scale * (q - zero_point)`, with one of each or one for each slice along an axis."""
-    scales, zeros = _vector(quantization.ScaleAsNumpy), _vector(quantization.ZeroPointAsNumpy)
-    if quantization.DetailsType():
-        raise ValueError("it has custom or blockwise quantisation, which ctensor does not read")
-    if len(scales) == 0:
-        return tensor
-    # Converters have left the weights' axis on their 1-D biases.
-    axis = quantization.QuantizedDimension() if len(scales) > 1 and tensor.ndim > 1 else 0
-    if len(scales) > 1 and (axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),)):
-        raise ValueError(f"it has {len(scales)} scales for axis {axis} of shape {tensor.shape}")
-    if len(zeros) not in (0, 1, len(scales)):
-        raise ValueError(f"it has {len(scales)} scales but {len(zeros)} zero points")
-
-    if isinstance(tensor, Tensor):
-        slices = tensor.numpy().reshape(math.prod(tensor.shape[:axis]), len(scales), -1)
-        steps = slices - zeros[:, None] if len(zeros) else slices
-        return Tensor(steps.astype(np.float32) * scales[:, None], tensor.shape, name=tensor.name)
-    if zeros.any():
-        raise ValueError("it is sparse with a zero point other than 0, so its gaps are not zeros")
-    if len(scales) > 1:
-        scales = scales[_coordinates_along(tensor, axis)]
-    return tensor._with_values(tensor.values.astype(np.float32) * scales)
-
-
-def _coordinates_along(tensor: SparseTensor, axis: int) -> Array:
-    """Each stored value's index along `axis`, in a shape that broadcasts against the values."""
-    if tensor.format == "coo":
-        return tensor._coords()[axis]
-    coordinates = tensor.indices["inner_indices"].astype(np.int64)
-    if axis == (tensor.format == "csc"):
-        counts = np.diff(tensor.indices["outer_indices"])
-        coordinates = np.repeat(np.arange(len(counts)), counts)
-    if tensor.block_shape is None:
-        return coordinates
-    side = tensor.block_shape[axis]
-    return np.expand_dims(coordinates[:, None] * side + np.arange(side), 2 - axis)
-
-
 def _read_buffer(content: memoryview, table: Any) -> Array:
     start, size = table.Offset(), table.Size()
     if start <= 1:
@@ -267,13 +227,14 @@ def read_graphs(source: Source) -> list[Graph]:
     schema = require("tflite", "tflite")
     if isinstance(source, (str, os.PathLike)):
         # Read, not mapped: a mapped file that shrinks takes the process down.
-        place, source = os.fspath(source), Path(source).read_bytes()
+        with reading(source) as file:
+            place, source = os.fspath(source), file.read()
     elif isinstance(source, (bytes, bytearray, memoryview)):
         place = "the model"
     else:
         raise TypeError(f"path must be a path or a model's bytes, not {type(source).__name__}")
     content = frombuffer(source, np.uint8, -1).raw_data.toreadonly()
-    with explained(place):
+    with naming_errors(place):
         if bytes(content[4:8]) != b"TFL3":
             raise ValueError(
                 f"not a TFLite model: bytes 4 to 7 are {bytes(content[4:8])!r}, not b'TFL3'"
