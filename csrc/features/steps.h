@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/status.h"
 
@@ -20,6 +21,8 @@ typedef enum {
     CT_STEP_SCALE,           /* by `number` */
     CT_STEP_CLIP,            /* to -1 to 1 */
     CT_STEP_BINARIZE,        /* keeps a 1 for each value above `number` */
+    CT_STEP_DROP_ZEROS,
+    CT_STEP_MARK_MISSING, /* a stored `number` becomes NaN */
     CT_STEP_NORMALIZE_L1,
     CT_STEP_NORMALIZE_L2,
     CT_STEP_NORMALIZE_MAX,
@@ -28,16 +31,22 @@ typedef enum {
 
 extern const char *const ct_step_names[CT_STEP_KINDS];
 
+/* A numpy loop from arrays[0] to arrays[1]. */
+typedef void (*ct_loop)(char **arrays, const intptr_t *count, const intptr_t *strides, void *data);
+
 typedef struct {
     ct_step_kind kind;
     double number;
     const double *factors; /* one for each column */
+    /* numpy's logarithm, of floats if the steps are `single`. C's differs in the last bit. */
+    ct_loop log;
+    void *log_data;
 } ct_step;
 
 typedef struct {
     const ct_step *items;
     int64_t count;
-    /* scikit-learn would hold these values as float32, and so would a threshold be. */
+    /* scikit-learn holds these values as float32, so each step rounds to that. */
     bool single;
 } ct_steps;
 

@@ -6,9 +6,15 @@
  * on a key: few keys are ranked by comparing all pairs, and more are sorted by radix. */
 enum { FEW = 32, GROUP = 8, MAX_DIGIT_BITS = 11, MAX_PASSES = 4, WORTH_POLLING = 1 << 20 };
 
+/* scikit-learn rounds each weight to its dtype, and then each sum. */
+CT_INLINE double add_weight(double sum, double weight, bool single) {
+    return single ? (float)sum + (float)weight : sum + weight;
+}
+
 /* ---- Few keys ---- */
 
-static void tally_few(ct_row *row, const uint32_t *keys, const double *weights, int count) {
+static void tally_few(ct_row *row, const uint32_t *keys, const double *weights, int count,
+                      bool single) {
     typedef int32_t lanes __attribute__((vector_size(16)));
     union {
         int32_t each[FEW];
@@ -31,7 +37,9 @@ static void tally_few(ct_row *row, const uint32_t *keys, const double *weights, 
     for (int i = 0; i < count; i++) {
         int rank = ranks.each[i];
         ranked[rank] = columns.each[i];
-        sums[rank] += ct_key_sign(keys[i]) * (weights ? weights[i] : 1);
+        double sign = ct_key_sign(keys[i]);
+        sums[rank] =
+            weights ? add_weight(sums[rank], sign * weights[i], single) : sums[rank] + sign;
         used |= UINT64_C(1) << rank;
     }
     int64_t stored = 0;
@@ -126,28 +134,30 @@ static void count_runs(ct_row *row, const uint32_t *sorted, int64_t count, int32
         row->values[i] = totals[i + 1] - totals[i];
 }
 
-static void sum_weights(ct_row *row, const uint32_t *keys, const double *weights, int64_t count) {
+static void sum_weights(ct_row *row, const uint32_t *keys, const double *weights, int64_t count,
+                        bool single) {
     memset(row->values, 0, (size_t)row->count * sizeof(double));
     for (int64_t i = 0; i < count; i++) {
         int64_t at = 0;
         for (int64_t range = row->count; range > 1; range -= range / 2)
             at += row->columns[at + range / 2] <= ct_key_column(keys[i]) ? range / 2 : 0;
-        row->values[at] += ct_key_sign(keys[i]) * weights[i];
+        row->values[at] = add_weight(row->values[at], ct_key_sign(keys[i]) * weights[i], single);
     }
 }
 
 ct_status ct_tally_row(ct_row_writer *writer, const uint32_t *keys, const double *weights,
                        int64_t count, int64_t width, ct_array *scratch, ct_error *error) {
     if (count > INT32_MAX) return ct_fail(error, CT_OVERFLOW, "a row has over 2^31 - 1 terms");
+    bool single = weights && ct_rows_are_single(writer);
     ct_row row;
     CT_TRY(ct_begin_row(writer, count, &row, error));
     if (count <= FEW) {
-        tally_few(&row, keys, weights, (int)count);
+        tally_few(&row, keys, weights, (int)count, single);
     } else {
         CT_TRY(ct_array_reserve(scratch, 2 * count + 1, error));
         CT_TRY(sort_keys(keys, count, width, scratch->data, error));
         count_runs(&row, scratch->data, count, (int32_t *)scratch->data + count);
-        if (weights) sum_weights(&row, keys, weights, count);
+        if (weights) sum_weights(&row, keys, weights, count, single);
     }
     return ct_end_row(writer, &row, error);
 }

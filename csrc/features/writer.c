@@ -38,6 +38,10 @@ static void job_release(job *j) {
     ct_array_release(&j->writers);
 }
 
+bool ct_rows_are_single(const ct_row_writer *writer) {
+    return writer->format->steps.single;
+}
+
 ct_status ct_begin_row(ct_row_writer *writer, int64_t capacity, ct_row *row, ct_error *error) {
     capacity = ct_min(capacity, writer->format->width) + 1;
     int64_t done = writer->next - writer->first + 1, total = writer->stop - writer->first;

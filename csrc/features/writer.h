@@ -32,6 +32,9 @@ static inline ct_status ct_reserve_for_rows(ct_array *array, int64_t length, int
     return ct_array_reserve(array, ct_min(expected, 8 * length + (1 << 19)), error);
 }
 
+/* Whether the rows' values are held as float32. */
+bool ct_rows_are_single(const ct_row_writer *writer);
+
 /* Gives an empty row with room for `capacity` entries and one to spare. */
 ct_status ct_begin_row(ct_row_writer *writer, int64_t capacity, ct_row *row, ct_error *error);
 ct_status ct_end_row(ct_row_writer *writer, ct_row *row, ct_error *error);

@@ -24,3 +24,20 @@ def test_version_1():
     price = [[1, 1], [0, -0.25]]
     tags = [[1, 3, -1, -0.333333], [0, 0, -1, 0]]
     np.testing.assert_allclose(matrix.toarray(), np.hstack([text, city, price, tags]), atol=1e-6)
+
+
+def test_version_2():
+    """The file has each stage that version 2 added. The expected rows are scikit-learn's."""
+    featurizer = ct.features.load(Path(__file__).parent / "v2" / "table.features")
+    matrix = featurizer.transform(
+        [
+            {"text": "red hen", "city": "Lima", "price": None, "floor": 9},
+            {"text": None, "city": None, "price": 2.0, "floor": 3},
+        ]
+    )
+    expected = [
+        [0.957092, 0, 0, 0, -0.174078, 1.732051, 1, 0, 1],
+        [0, -1, 0, 1, -0.870388, -0.57735, 0.5, 1, 0],
+    ]
+    np.testing.assert_allclose(matrix.toarray(), expected, atol=1e-6)
+    assert featurizer.get_feature_names_out()[1] == "ordinalencoder__city"

@@ -30,7 +30,7 @@ AWKWARD = [
 
 
 def assert_same(actual, expected):
-    """`actual` is a canonical float32 CSR tensor with the entries of `expected`."""
+    """`actual` is a canonical float32 CSR tensor with the very bits of `expected`."""
     assert (actual.format, actual.dtype, actual.shape) == ("csr", np.float32, expected.shape)
     indices = actual.indices
     got = sp.csr_array(
@@ -38,13 +38,13 @@ def assert_same(actual, expected):
     )
     assert got.has_canonical_format
     want = sp.csr_array(expected if sp.issparse(expected) else np.asarray(expected, float))
-    want = want.astype(np.float64)
+    want = want.astype(np.float32)
     for matrix in (got, want):
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     np.testing.assert_array_equal(got.indptr, want.indptr)
     np.testing.assert_array_equal(got.indices, want.indices)
-    np.testing.assert_allclose(got.data, want.data, rtol=1e-6)
+    np.testing.assert_array_equal(got.data, want.data)
 
 
 def assert_matches(fitted, inputs):

@@ -85,8 +85,8 @@ def rewrite(path, change):
 
 
 def test_a_later_version_asks_for_an_upgrade(path):
-    rewrite(path, lambda index, _: index.update(version=2, recipe={"$array": "new"}))
-    with pytest.raises(ValueError, match="text.features has format version 2.*upgrade"):
+    rewrite(path, lambda index, _: index.update(version=3, recipe={"$array": "new"}))
+    with pytest.raises(ValueError, match="text.features has format version 3.*upgrade"):
         ct.features.load(path)
 
 

@@ -233,5 +233,5 @@ def test_empty_documents_give_empty_rows(featurizer):
 def test_sublinear_tf_of_signed_hashes_is_an_error_as_in_scikit_learn():
     tfidf = TfidfTransformer(sublinear_tf=True).fit(np.ones((1, 16)))
     featurizer = ct.features.from_sklearn(make_pipeline(HashingVectorizer(n_features=16), tfidf))
-    with pytest.raises(ValueError, match=r"row 1 has -0\.\d+ in column \d+, .* sublinear_tf"):
+    with pytest.raises(ValueError, match=r"inputs\[1\] gives .* -0\.\d+, .* sublinear_tf"):
         featurizer.transform(["", PROSE[0]])

@@ -59,8 +59,8 @@ def test_the_first_bad_row_is_reported_at_any_thread_count():
     numbers = TABLE.astype(float)
     numbers[[1700, 2900], 5] = np.nan
     ct.set_num_threads(4)
-    with pytest.raises(ValueError, match="row 1700 has nan in column 5"):
-        ct.features.from_sklearn(Normalizer().fit(TABLE)).transform(numbers)
+    with pytest.raises(ValueError, match="row 1700 of column 5 is nan"):
+        ct.features.from_sklearn(Normalizer().fit(TABLE)).transform(ct.sparse(numbers))
 
 
 def fail_each_allocation(call):

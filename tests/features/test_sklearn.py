@@ -22,6 +22,7 @@ from sklearn.preprocessing import (
     MaxAbsScaler,
     Normalizer,
     OneHotEncoder,
+    PowerTransformer,
     StandardScaler,
 )
 
@@ -132,9 +133,9 @@ def test_dropped_columns_may_be_left_out(frame):
 
 def test_errors_name_the_column(frame):
     featurizer = ct.features.from_sklearn(everything().fit(frame))
-    with pytest.raises(ValueError, match=r"in column 'review': inputs\[0\] is nan"):
+    with pytest.raises(ValueError, match="row 0 of column 'review' is nan"):
         featurizer.transform(frame.assign(review=np.nan))
-    with pytest.raises(TypeError, match=r"in columns \[3\]: inputs must hold real numbers"):
+    with pytest.raises(TypeError, match="row 0 of column 'price' is 'free', expected a real"):
         featurizer.transform(frame.assign(price="free").to_numpy())
 
 
@@ -165,7 +166,10 @@ def test_the_estimator_is_copied():
         (DictVectorizer(dtype=int), r"DictVectorizer\(dtype=.*int"),
         (FeatureHasher(dtype=np.int32), r"FeatureHasher\(dtype="),
         (Binarizer(threshold=-1).fit([[0]]), r"Binarizer\(threshold=-1\).*dense"),
-        (FunctionTransformer(np.log1p), r"FunctionTransformer\(func="),
+        (FunctionTransformer(np.sort), r"FunctionTransformer\(func="),
+        (FunctionTransformer(np.add), r"FunctionTransformer\(func=.*one argument"),
+        (FunctionTransformer(np.exp, kw_args={"dtype": "f4"}), r"FunctionTransformer\(kw_args="),
+        (FunctionTransformer(np.ravel).fit(np.ones((1, 2))), "mix the rows"),
         (OneHotEncoder().fit([[datetime.date(2020, 1, 2)]]), "category datetime.date"),
         (OneHotEncoder().fit(np.array([[1]], "M8[ns]")), "category np.datetime64"),
         (FeatureUnion([("a", "drop")]), "drops everything"),
@@ -187,6 +191,7 @@ def test_the_estimator_is_copied():
                 DictVectorizer(),
                 OneHotEncoder(),
                 MaxAbsScaler(),
+                StandardScaler(),
                 Normalizer(),
                 Pipeline([("nothing", None)]),
                 ColumnTransformer([]),
@@ -206,9 +211,9 @@ class Stemming(CountVectorizer):
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (StandardScaler(), "StandardScaler cannot be converted, expected .*TfidfVectorizer"),
+        (PowerTransformer(), "PowerTransformer cannot be converted, expected .*TfidfVectorizer"),
         (Stemming(), "Stemming cannot be converted"),
-        (make_pipeline(FeatureHasher(), LogisticRegression()), r"LogisticReg.*pipeline\[:-1\]"),
+        (make_pipeline(FeatureHasher(), LogisticRegression()), r"LogisticReg.*ct\.pipeline"),
         ("model.pkl", "str cannot be converted"),
     ],
 )

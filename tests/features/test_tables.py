@@ -1,12 +1,16 @@
+import tracemalloc
 import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import Binarizer, MaxAbsScaler, Normalizer, OneHotEncoder
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer, MaxAbsScaler, Normalizer, OneHotEncoder, OrdinalEncoder
 
 import ctensor as ct
 from features.matching import assert_matches, assert_same
@@ -40,9 +44,84 @@ def test_one_hot(rng, handle_unknown, drop, grouping):
     assert_matches(encoder.fit(people(rng, 16)), people(rng, 100))
 
 
-def test_pandas_na_in_text_is_unknown_as_in_scikit_learn():
-    encoder = OneHotEncoder(handle_unknown="ignore").fit(pd.DataFrame({"x": ["a", np.nan]}))
-    assert_matches(encoder, pd.DataFrame({"x": pd.array(["a", None], dtype="string")}))
+GAPS = {
+    "None": pd.DataFrame({"x": ["b", None]}, dtype=object),
+    "NaN": pd.DataFrame({"x": ["b", np.nan]}, dtype=object),
+    "NA": pd.DataFrame({"x": pd.array(["b", None], dtype="string")}),
+    "Arrow in pandas": pd.DataFrame({"x": pd.array(["b", None], dtype="string[pyarrow]")}),
+    "categorical": pd.DataFrame({"x": pd.Categorical(["b", None])}),
+    "Arrow": pa.table({"x": ["b", None]}),
+    "dictionary": pa.table({"x": pa.array(["b", None]).dictionary_encode()}),
+    "polars": pl.DataFrame({"x": ["b", None]}, {"x": pl.Categorical}),
+    "bytes": pa.table({"x": [b"b", None]}),
+    "JSON": [{"x": "b"}, {"x": None}],
+    "masked": np.ma.array([["b"], ["a"]], mask=[[0], [1]]),
+}
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        OneHotEncoder(handle_unknown="ignore"),
+        OrdinalEncoder(),
+        make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore")),
+        make_pipeline(SimpleImputer(missing_values=None, strategy="constant"), OneHotEncoder()),
+    ],
+    ids=["one-hot", "ordinal", "imputed", "None imputed"],
+)
+def test_every_kind_of_gap_means_the_one_that_was_trained(estimator, gap):
+    trained = pd.DataFrame({"x": ["a", "b", gap]}, dtype=object)
+    if gap is not None and estimator.get_params().get("simpleimputer__missing_values", 0) is None:
+        trained = trained.fillna("a")  # such an imputer refuses NaN
+        estimator.fit(pd.concat([trained, GAPS["None"]]))
+        expected = estimator.transform(GAPS["None"])
+    else:
+        expected = estimator.fit(trained).transform(trained[1:])
+    featurizer = ct.features.from_sklearn(estimator)
+    for table in GAPS.values():
+        assert_same(featurizer.transform(table), expected)
+
+
+@pytest.mark.parametrize("imputer", ["passthrough", SimpleImputer(strategy="constant")])
+def test_none_and_nan_differ_where_both_were_trained(imputer):
+    trained = pd.DataFrame({"x": ["a", None, np.nan]}, dtype=object)
+    assert_matches(make_pipeline(imputer, OneHotEncoder()).fit(trained), trained)
+
+
+def test_large_integers_beside_a_null_keep_their_digits():
+    ids = [2**60, 2**60 + 1]
+    encoder = OneHotEncoder(handle_unknown="ignore").fit(pd.DataFrame({"id": ids}))
+    column = [ids[1], None]
+    for table in (pa.table, pl.DataFrame, lambda data: pd.DataFrame(data, dtype="Int64")):
+        X = ct.features.from_sklearn(encoder).transform(table({"id": column}))
+        assert X.toarray().tolist() == [[0, 1], [0, 0]]
+
+
+def test_a_column_of_the_wrong_type_is_no_unknown_category():
+    frame = pd.DataFrame({"zip": ["007", "010"], "floor": [1, 2]})
+    featurizer = ct.features.from_sklearn(OneHotEncoder(handle_unknown="ignore").fit(frame))
+    with pytest.raises(ValueError, match="row 1 of column 'zip' is 7, expected text"):
+        featurizer.transform({"zip": ["new", 7], "floor": [1, 2]})
+    with pytest.raises(ValueError, match="row 0 of column 'floor' is '1', expected a number"):
+        featurizer.transform({"zip": "007", "floor": "1"})
+
+
+def test_a_partly_sparse_frame_stays_sparse_and_has_the_bits_of_a_dense_one(rng):
+    frame = pd.DataFrame({"price": rng.random(3000, "f4"), "shop": np.arange(3000) % 300})
+    frame = pd.get_dummies(frame, columns=["shop"], sparse=True, dtype="f4")
+    dense = pd.DataFrame(frame.to_numpy(), columns=frame.columns)
+    fitted = make_pipeline(MaxAbsScaler(), Normalizer()).fit(dense)
+    featurizer = ct.features.from_sklearn(fitted)
+    tracemalloc.start()
+    X = featurizer.transform(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_same(X, fitted.transform(dense))
+    assert peak < dense.to_numpy().nbytes / 2
+    frame.loc[2999, "price"] = np.inf
+    with pytest.raises(ValueError, match="row 2999 of column 'price' is inf"):
+        featurizer.transform(frame)
 
 
 def test_given_categories_and_drops():
@@ -62,6 +141,8 @@ TABLES = {
     "unnamed": lambda frame: frame.set_axis(range(3), axis=1),
     "arrow": pa.Table.from_pandas,
     "arrow batch": pa.RecordBatch.from_pandas,
+    "polars": pl.from_pandas,
+    "column of dicts": lambda frame: pa.array(frame.to_dict("records"), from_pandas=True),
     "dict": lambda frame: frame.to_dict("list"),
     "records": lambda frame: frame.to_records(),
     "rows": lambda frame: frame.to_numpy().tolist(),
@@ -81,13 +162,13 @@ def test_kinds_of_table(rng, table):
 @pytest.mark.parametrize(
     ("inputs", "error", "message"),
     [
-        ([["a", 1], ["c", 1]], ValueError, r"row 1 .* category 'c' in column 0, .* \['a', 'b'\]"),
+        ([["a", 1], ["c", 1]], ValueError, r"row 1 of column 'x' .* category 'c', .* \['a', 'b'\]"),
         (
             {"x": ["a"], "y": [np.nan]},
             ValueError,
-            "row 0 has the unknown category nan in column 'y'",
+            "row 0 of column 'y' is the unknown category nan",
         ),
-        ([[["a"], 1]], TypeError, "column 0 must hold categories: .*unhashable"),
+        ([[["a"], 1]], TypeError, "row 0 of column 'x' .* expected a category"),
         ([["a", 1], ["a"]], ValueError, r"inputs\[1\] is \['a'\], expected a row of 2 values"),
         ([{"x": "a", "y": 1}, {"x": "b"}], ValueError, r"inputs\[1\] .* with the key 'y'"),
         (["ab"], ValueError, r"inputs\[0\] is 'ab', expected a row"),
@@ -96,7 +177,6 @@ def test_kinds_of_table(rng, table):
         (pd.Series(["a", 1]), ValueError, r"shape \(2,\)"),
         ({"x": ["a"], "Y": [1]}, ValueError, r"no column 'y', only \['Y', 'x'\]"),
         ({"x": ["a"], "y": [1, 2]}, ValueError, "differ in length: {'x': 1, 'y': 2}"),
-        ({"x": "a", "y": 1}, TypeError, r"inputs\['x'\] is 'a', expected a list"),
         (pd.DataFrame([["a", 1, 2]], columns=[*"xyy"]), ValueError, "several columns named 'y'"),
     ],
 )
@@ -110,7 +190,11 @@ def test_a_list_of_dicts_is_a_table():
     frame = pd.DataFrame({"x": ["a", "b"], "y": [1, 2]})
     encoder = OneHotEncoder().fit(frame)
     rows = [{"y": 1, "x": "a", "unused": None}, {"x": "b", "y": 2}]
-    assert_same(ct.features.from_sklearn(encoder).transform(rows), encoder.transform(frame))
+    featurizer = ct.features.from_sklearn(encoder)
+    assert_same(featurizer.transform(rows), encoder.transform(frame))
+    assert_same(featurizer.transform(rows[0]), encoder.transform(frame[:1]))
+    with pytest.raises(ValueError, match="training had no column names"):
+        ct.features.from_sklearn(OneHotEncoder().fit(frame.to_numpy())).transform(rows[1])
 
 
 @pytest.mark.parametrize("handle_unknown", ["ignore", "infrequent_if_exist", "warn"])
@@ -146,16 +230,15 @@ def test_numbers(rng, transformer, dtype):
     transformer.fit(numbers[:5])
     for kind in (np.asarray, pd.DataFrame, sp.csr_array, sp.csc_matrix, np.ndarray.tolist):
         featurizer = assert_matches(transformer, kind(numbers))
-    for kind in (ct.sparse, ct.Tensor):
-        assert_same(featurizer.transform(kind(numbers)), transformer.transform(numbers))
+    assert_same(featurizer.transform(ct.Tensor(numbers)), transformer.transform(numbers))
+    expected = transformer.transform(sp.csr_array(numbers))
+    assert_same(featurizer.transform(ct.sparse(numbers)), expected)
 
 
 def test_clipping_and_nan_in_a_scaler():
-    scaler = MaxAbsScaler().fit([[1.0, -2.0]])
-    assert_matches(scaler, [[3.0, np.nan]])
-    scaler.clip = True  # as an attribute, since older releases lack the option
-    actual = ct.features.from_sklearn(scaler).transform([[3.0, np.nan], [0.5, -9.0]])
-    assert_same(actual, np.array([[1, np.nan], [0.5, -1]]))
+    scaler = MaxAbsScaler(clip=True).fit([[1.0, -2.0]])
+    for kind in (np.array, sp.csr_array):
+        assert_matches(scaler, kind([[3.0, np.nan], [0.5, -9.0]]))
 
 
 def test_duplicates_add_up_and_stored_zeros_are_absent():
@@ -169,11 +252,11 @@ def test_duplicates_add_up_and_stored_zeros_are_absent():
 @pytest.mark.parametrize(
     ("transformer", "inputs", "error", "message"),
     [
-        (Normalizer(), [[1, 2], [3, np.nan]], ValueError, "row 1 has nan in column 1"),
-        (Binarizer(), [[None, 2]], ValueError, "row 0 has nan in column 0"),
-        (MaxAbsScaler(), [[1, -np.inf]], ValueError, "row 0 has -inf in column 1"),
-        (Normalizer(), [[1, "x"]], TypeError, "inputs must hold real numbers: .*'x'"),
-        (Normalizer(), {"a": [1], "b": np.array(["x"])}, TypeError, "column 'b' must hold real"),
+        (Normalizer(), [[1, 2], [3, np.nan]], ValueError, "row 1 of column 1 is nan"),
+        (Binarizer(), [[None, 2]], ValueError, "row 0 of column 0 is nan"),
+        (MaxAbsScaler(), [[1, -np.inf]], ValueError, "row 0 of column 1 is -inf"),
+        (Normalizer(), [[1, "x"]], TypeError, "row 0 of column 1 is 'x', expected a real"),
+        (Normalizer(), {"a": [1], "b": np.array(["x"])}, TypeError, "column 1 is 'x'"),
         (Normalizer(), sp.csr_array([[1j, 0]]), TypeError, "real numbers, not complex128"),
         (Normalizer(), sp.csr_array((1, 3)), ValueError, "expected a table of 2 columns"),
     ],

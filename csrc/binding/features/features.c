@@ -7,9 +7,32 @@
 
 #include "features/matrices.h"
 
-static bool is_nan(PyObject *value) {
-    return (PyFloat_Check(value) || PyArray_IsScalar(value, Floating)) &&
-           isnan(PyFloat_AsDouble(value));
+typedef enum { NO_GAP, GAP_NONE, GAP_NAN } gap;
+
+/* pandas.NA counts as NaN. */
+static gap gap_of(PyObject *value) {
+    if (PyUnicode_CheckExact(value) || PyLong_CheckExact(value)) return NO_GAP;
+    if (value == Py_None) return GAP_NONE;
+    if (PyFloat_Check(value) || PyArray_IsScalar(value, Floating))
+        return isnan(PyFloat_AsDouble(value)) ? GAP_NAN : NO_GAP;
+    CT_REF(PyObject) kind = PyType_GetName(Py_TYPE(value));
+    return kind && PyUnicode_CompareWithASCIIString(kind, "NAType") == 0 ? GAP_NAN : NO_GAP;
+}
+
+static PyObject *find_gaps(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *column, *out;
+    ct_array gaps;
+    if (!PyArg_ParseTuple(args, "OO", &column, &out)) return NULL;
+    CT_REF(PyObject) values = PySequence_Tuple(column);
+    if (!values || ct_py_read_vector(out, CT_U8, PyTuple_Size(values), &gaps) < 0) return NULL;
+    int64_t count = 0;
+    for (int64_t i = 0; i < gaps.length; i++) {
+        gap found = gap_of(PyTuple_GetItem(values, i));
+        ((uint8_t *)gaps.data)[i] = (uint8_t)found;
+        count += found != NO_GAP;
+    }
+    return PyErr_Occurred() ? NULL : PyLong_FromLongLong(count);
 }
 
 static PyObject *find_categories(PyObject *module, PyObject *args) {
@@ -25,7 +48,8 @@ static PyObject *find_categories(PyObject *module, PyObject *args) {
     for (int64_t i = 0; i < codes.length; i++) {
         if (i % 65536 == 0 && PyErr_CheckSignals() < 0) return NULL;
         PyObject *value = PyTuple_GetItem(values, i), *code = PyDict_GetItemWithError(table, value);
-        if (!code && !PyErr_Occurred() && is_nan(value)) code = PyDict_GetItemWithError(table, nan);
+        if (!code && !PyErr_Occurred() && gap_of(value) == GAP_NAN)
+            code = PyDict_GetItemWithError(table, nan);
         long found = code ? PyLong_AsLong(code) : unknown;
         if ((!code || found == -1) && PyErr_Occurred()) return NULL;
         if (!code && first_unknown < 0) first_unknown = i;
@@ -84,6 +108,9 @@ static PyMethodDef functions[] = {
      "_find_categories($module, column, table, nan, unknown, out, /)\n--\n\n"
      "Write each value's code, looking any NaN up as `nan`. Return the position of the first\n"
      "unknown value, or -1."},
+    {"_find_gaps", find_gaps, METH_VARARGS,
+     "_find_gaps($module, column, out, /)\n--\n\n"
+     "Write 1 for None, 2 for NaN or pandas.NA, and 0 for any other value. Count the gaps."},
     {"_one_hot", one_hot, METH_VARARGS,
      "_one_hot($module, codes, features, output, /)\n--\n\n"
      "Rows of ones from the codes of each feature in turn."},

@@ -13,8 +13,8 @@ typedef struct {
     ct_array steps;
 } ct_py_row_output;
 
-/* Reads (width, steps, single, whether to give float64). A step is (name, number, factors).
- * `out` borrows from the tuple. */
+/* Reads (width, steps, single, whether to give float64). A step is (name, number, its factors or
+ * numpy.log). `out` borrows from the tuple. */
 int ct_py_read_row_output(PyObject *tuple, ct_py_row_output *out);
 
 static inline void ct_py_row_output_release(ct_py_row_output *output) {

@@ -136,14 +136,16 @@ static int add_pair(reader *r, PyObject *pair) {
     return add_field(r, PyTuple_GetItem(both, 0), PyTuple_GetItem(both, 1));
 }
 
-/* An iterator over the record's pairs or names. */
+/* An iterator over the record's pairs or names. Arrow gives a map as a list of pairs, so those and
+ * dicts stand for each other. */
 static PyObject *iterate(const reader *r, PyObject *record) {
     static const char *const expected[SHAPES] = {"a dict", "a list of pairs", "a list of str"};
-    if (r->shape == DICTS && PyObject_HasAttrString(record, "items")) {
+    if (r->shape != STRINGS && !PyList_CheckExact(record) &&
+        PyObject_HasAttrString(record, "items")) {
         CT_REF(PyObject) items = PyObject_CallMethod(record, "items", NULL);
         return items ? PyObject_GetIter(items) : NULL;
     }
-    if (r->shape != DICTS && !is_str(record)) {
+    if (r->shape == DICTS ? PyList_Check(record) : !is_str(record)) {
         PyObject *iterator = PyObject_GetIter(record);
         if (iterator || !PyErr_ExceptionMatches(PyExc_TypeError)) return iterator;
         PyErr_Clear();

@@ -1,6 +1,9 @@
 /* The settings that ctensor.features passes to each call. */
 #include "binding/features/features.h"
 
+#define NO_IMPORT_UFUNC
+#include <numpy/ufuncobject.h>
+
 int ct_py_read_vector(PyObject *object, ct_dtype dtype, int64_t length, ct_array *out) {
     if (!PyArray_Check(object)) return ct_py_wrong_type("a setting", "an ndarray", object);
     PyArrayObject *array = (PyArrayObject *)object;
@@ -22,18 +25,33 @@ int ct_py_find_name(const char *name, const char *const *names, int count) {
     return -1;
 }
 
-static int read_step(PyObject *tuple, int64_t width, ct_step *step) {
+static int read_logarithm(PyObject *object, bool single, ct_step *step) {
+    CT_REF(PyObject) kind = PyType_GetName(Py_TYPE(object));
+    if (!kind) return -1;
+    const PyUFuncObject *ufunc = (const PyUFuncObject *)object;
+    bool unary = PyUnicode_CompareWithASCIIString(kind, "ufunc") == 0 && ufunc->nargs == 2;
+    char wanted = single ? NPY_FLOAT : NPY_DOUBLE;
+    for (int64_t i = 0; unary && i < ufunc->ntypes; i++) {
+        if (ufunc->types[2 * i] != wanted || ufunc->types[2 * i + 1] != wanted) continue;
+        step->log = ufunc->functions[i];
+        step->log_data = ufunc->data ? ufunc->data[i] : NULL;
+        return 0;
+    }
+    return ct_py_wrong_type("the logarithm", "a ufunc with a loop for floats", object);
+}
+
+static int read_step(PyObject *tuple, int64_t width, bool single, ct_step *step) {
     const char *name;
-    PyObject *factors;
-    if (!PyArg_ParseTuple(tuple, "sdO", &name, &step->number, &factors)) return -1;
+    PyObject *operand;
+    if (!PyArg_ParseTuple(tuple, "sdO", &name, &step->number, &operand)) return -1;
     int kind = ct_py_find_name(name, ct_step_names, CT_STEP_KINDS);
     if (kind < 0) return -1;
     ct_array vector = {0};
-    if (kind == CT_STEP_SCALE_COLUMNS && ct_py_read_vector(factors, CT_F64, width, &vector) < 0)
+    if (kind == CT_STEP_SCALE_COLUMNS && ct_py_read_vector(operand, CT_F64, width, &vector) < 0)
         return -1;
     step->kind = (ct_step_kind)kind;
     step->factors = vector.data;
-    return 0;
+    return kind == CT_STEP_SUBLINEAR ? read_logarithm(operand, single, step) : 0;
 }
 
 int ct_py_read_row_output(PyObject *tuple, ct_py_row_output *out) {
@@ -52,7 +70,7 @@ int ct_py_read_row_output(PyObject *tuple, ct_py_row_output *out) {
     if (ct_py_check(ct_array_new(&out->steps, CT_U8, bytes, &error), &error) < 0) return -1;
     ct_step *items = out->steps.data;
     for (int64_t i = 0; i < count; i++)
-        if (read_step(PyTuple_GetItem(steps, i), width, &items[i]) < 0) return -1;
+        if (read_step(PyTuple_GetItem(steps, i), width, single, &items[i]) < 0) return -1;
     out->format = (ct_row_format){width, precise ? CT_F64 : CT_F32, {items, count, single}};
     return 0;
 }

@@ -120,8 +120,6 @@ def _read_arrow(column: Any) -> NDArray[Any]:
     from pyarrow import types
 
     column = plain_arrow(column)
-    if types.is_map(column.type):
-        return _objects([_as_dict(pairs) for pairs in column.to_pylist()])
     if types.is_nested(column.type):
         return _objects(column.to_pylist())
     if column.null_count and (types.is_integer(column.type) or types.is_boolean(column.type)):
@@ -129,14 +127,6 @@ def _read_arrow(column: Any) -> NDArray[Any]:
         return _with_nulls(_read_arrow(filled), _read_arrow(column.is_null()))
     values: NDArray[Any] = column.to_numpy(zero_copy_only=False)
     return values
-
-
-def _as_dict(pairs: list[tuple[Any, Any]] | None) -> dict[Any, Any] | None:
-    if pairs is None:
-        return None
-    if len(record := dict(pairs)) < len(pairs):
-        raise ValueError(f"the map {reprlib.repr(pairs)} has a key twice, expected each key once")
-    return record
 
 
 _READERS = {"pandas": _read_pandas, "polars": _read_polars, "pyarrow": _read_arrow}

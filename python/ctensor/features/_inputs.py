@@ -1,30 +1,22 @@
-"""Reading batches out of lists, numpy, pandas and Arrow, without importing the last two."""
+"""Batches as the stages see them: a list of items, a Frame, an array or a sparse matrix."""
 
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
-from ctensor._interop import is_sparse, sparse
+from ctensor._interop import arrow, is_sparse, pandas, sparse
+from ctensor._interop.columns import column_names, column_of, library_of, read_column
+from ctensor.features._errors import CellError, CellTypeError
 
-
-def _column_names(inputs: Any) -> list[Any] | None:
-    """The names of the columns of an Arrow table, a data frame, a dict or a record array."""
-    if isinstance(inputs, np.ndarray):
-        return None if inputs.dtype.names is None else list(inputs.dtype.names)
-    if isinstance(inputs, Mapping):
-        return list(inputs)
-    # Asking the type keeps a data frame's columns from passing for attributes.
-    for attribute in ("column_names", "columns"):
-        if hasattr(type(inputs), attribute):
-            names = getattr(inputs, attribute)
-            return list(names.tolist() if hasattr(names, "tolist") else names)
-    return None
+NONE, NAN = 1, 2  # the kinds of gap
 
 
 def as_items(inputs: Any, what: str) -> Iterable[Any]:
@@ -40,50 +32,92 @@ def as_items(inputs: Any, what: str) -> Iterable[Any]:
         raise ValueError(f"inputs has shape {shape}, expected one column of {what}")
     if isinstance(inputs, (Mapping, Set)) or not isinstance(inputs, Iterable):
         raise TypeError(f"inputs must be a list of {what}, not {type(inputs).__name__}")
-    if getattr(getattr(inputs, "dtype", None), "storage", None) == "pyarrow":
-        column: Any = getattr(inputs, "array", inputs)
-        inputs = column.__arrow_array__()  # pandas' own way is far slower for a few items
-    if hasattr(type(inputs), "to_pylist"):
-        inputs = inputs.to_pylist()
-    elif hasattr(inputs, "__array__"):
-        inputs = (inputs if isinstance(inputs, np.ndarray) else column_array(inputs)).tolist()
-    items: Iterable[Any] = inputs
+    items: Iterable[Any] = read_column(inputs).tolist() if hasattr(inputs, "__array__") else inputs
     return items
 
 
-def column_array(column: Any) -> NDArray[Any]:
-    """Return a table's column with NaN for a missing number, as scikit-learn sees it."""
-    if isinstance(column, (list, tuple)):
-        return np.fromiter(column, object, len(column))
-    dtype: Any = getattr(column, "dtype", None)
-    if hasattr(dtype, "na_value") and dtype.kind in "biuf":
-        column = column.to_numpy(dtype=object, na_value=np.nan)
-    return np.asarray(getattr(column, "array", column))  # numpy is slow to size up a Series
-
-
 class Frame:
-    """Some of the named columns of a table, indexed as a matrix is: [:, i] and [:, [i, j]]."""
+    """Some of the columns of a table, indexed as a matrix is: [:, i] and [:, [i, j]].
 
-    def __init__(self, source: Any, rows: int, names: Sequence[Any], present: Set[Any]) -> None:
-        self._source, self._present = source, present
-        self.names = names
-        self.shape = (rows, len(names))
+    A column is read when it is used, so one that the table lacks is an error only then.
+    """
+
+    __slots__ = ("_positions", "_source", "dtypes", "names", "shape", "widens")
+
+    def __init__(
+        self, source: Any, rows: int, names: Sequence[Any], positions: Mapping[Any, int]
+    ) -> None:
+        self._source, self._positions = source, positions
+        self.names, self.shape = names, (rows, len(names))
+        # What training saw, where that is known: the narrow dtypes by name, and `scaled_widely`.
+        self.dtypes: Mapping[Any, np.dtype[Any]] = {}
+        self.widens: bool | None = None
+
+    @staticmethod
+    def of(columns: list[NDArray[Any]], rows: int) -> "Frame":
+        """Return a frame of vectors that keep their own dtypes."""
+        names = range(len(columns))
+        frame = Frame(columns, rows, names, {name: name for name in names})
+        frame.widens = False
+        return frame
 
     def with_names(self, names: Sequence[Any]) -> "Frame":
-        """Return those columns of the table. One that it lacks is an error only once it is used."""
-        return Frame(self._source, self.shape[0], names, self._present)
+        """Return those columns of the table."""
+        frame = Frame(self._source, self.shape[0], names, self._positions)
+        frame.dtypes, frame.widens = self.dtypes, self.widens
+        return frame
 
     def __getitem__(self, key: tuple[slice, int | list[int]]) -> Any:
         if isinstance(key[1], list):
             return self.with_names([self.names[i] for i in key[1]])
-        name = self.names[key[1]]
-        if name not in self._present:
-            found = reprlib.repr(sorted(self._present, key=str))
+        return self._column(self.names[key[1]])
+
+    def _column(self, name: Any) -> Any:
+        if name not in self._positions:
+            found = reprlib.repr(sorted(self._positions, key=str))
             raise ValueError(f"inputs has no column {name!r}, only {found}")
-        return self._source[name]
+        column = column_of(self._source, self._positions[name], name)
+        if name in self.dtypes and not hasattr(column, "sp_values"):
+            return as_fitted(read_column(column), self.dtypes[name])
+        return column
+
+    def columns(self) -> list[Any]:
+        """Return each column in its library's own type."""
+        return [self._column(name) for name in self.names]
+
+    def whole(self) -> Any:
+        """Return the pandas frame, if this is all of one and in its order."""
+        is_all = self.shape[1] == len(self._positions) and self.names == list(self._positions)
+        return self._source if is_all and hasattr(type(self._source), "iloc") else None
+
+    def scaled_widely(self, fitted_single: bool | None) -> bool:
+        """Whether a scaler computes on these columns in float64 even if they are float32.
+
+        scikit-learn does so for every table but a pandas frame of numpy's dtypes. Such a table may
+        be a copy of the frame that was trained on, so the scaler's own dtype decides if it has one.
+        """
+        if self.widens is not None:
+            return self.widens
+        library = library_of(self._source)
+        if library == "pandas" and all(isinstance(c.dtype, np.dtype) for c in self.columns()):
+            return False
+        return library in ("pandas", "polars") if fitted_single is None else not fitted_single
 
 
 Table: TypeAlias = Frame | SparseTensor | NDArray[Any]
+
+
+def as_fitted(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return values in the dtype of training, if that holds them. Python's floats are rounded."""
+    if values.dtype == dtype or values.dtype.kind not in "biufO":
+        return values
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+        if dtype.kind == "f" and values.dtype == object:
+            return cast
+        if np.array_equal(cast, values, equal_nan=dtype.kind == "f"):
+            return cast
+    return values
 
 
 class _NamedRows:
@@ -94,83 +128,161 @@ class _NamedRows:
 
     def __getitem__(self, name: Any) -> list[Any]:
         for position, row in enumerate(self._rows):
-            if not isinstance(row, Mapping) or name not in row:
-                found = f"inputs[{position}] is {reprlib.repr(row)}"
-                raise ValueError(f"{found}, expected a dict with the key {name!r}")
+            if (type(row) is not dict and not isinstance(row, Mapping)) or name not in row:
+                problem = f"is {reprlib.repr(row)}, expected a dict with the key {name!r}"
+                raise ValueError(f"inputs[{position}] {problem}")
         return [row[name] for row in self._rows]
 
 
-def _count_rows(columns: Mapping[Any, Any]) -> int:
-    for name, column in columns.items():
-        if isinstance(column, (str, bytes)) or not hasattr(column, "__len__"):
-            raise TypeError(
-                f"inputs[{name!r}] is {reprlib.repr(column)}, expected a list of values"
-            )
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"the columns of inputs differ in length: {lengths}")
-    return max(lengths.values(), default=0)
+def _is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, (str, bytes, Mapping))
 
 
-def _read_table(inputs: Any, width: int) -> Table:
-    if isinstance(inputs, (Frame, SparseTensor)):
-        return inputs
-    if (names := _column_names(inputs)) is not None:
-        if len(present := set(names)) < len(names):
-            repeated = Counter(names).most_common(1)[0][0]
-            raise ValueError(f"inputs has several columns named {repeated!r}")
-        count = _count_rows(inputs) if isinstance(inputs, Mapping) else len(inputs)
-        return Frame(inputs, count, names, present)
+def _frame(source: Any, rows: int, names: list[Any]) -> Frame:
+    if len(positions := dict(zip(names, range(len(names)), strict=True))) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"inputs has several columns named {repeated!r}")
+    return Frame(source, rows, names, positions)
+
+
+def _read_dict(inputs: Mapping[Any, Any], by_name: bool) -> Frame:
+    """A dict holds columns if all its values are sequences, and otherwise one row."""
+    if all(map(_is_sequence, inputs.values())):
+        lengths = {name: len(column) for name, column in inputs.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the columns of inputs differ in length: {lengths}")
+        return _frame(inputs, max(lengths.values(), default=0), list(inputs))
+    if not by_name and len(inputs) > 1:
+        raise ValueError(
+            "inputs is a dict, but training had no column names: pass [[first, second, ...]]"
+        )
+    return _frame({name: [value] for name, value in inputs.items()}, 1, list(inputs))
+
+
+def _read_vectors(column: Any) -> Table | None:
+    try:
+        if arrow.is_sparse(column):
+            return arrow.read(column, None)
+        return arrow.read_lists(column) if arrow.is_lists_of_numbers(column) else None
+    except arrow.RowError as error:
+        raise CellError(error.args[0], None, error.args[1]) from None
+
+
+def _read_table(inputs: Any, width: int, by_name: bool) -> Table:
+    if isinstance(inputs, Mapping):
+        return _read_dict(inputs, by_name)
+    if (names := column_names(inputs)) is not None:
+        return _frame(inputs, len(inputs), names)
+    if library_of(inputs) == "pyarrow" and (vectors := _read_vectors(inputs)) is not None:
+        return vectors if len(inputs) else np.empty((0, width))
     if is_sparse(inputs):
         return sparse(inputs)
     if hasattr(inputs, "__array__"):
-        return np.asarray(inputs)
+        array = read_column(inputs)
+        if not (array.ndim == 1 and array.dtype == object and all(map(_is_row, array[:1]))):
+            return array
     rows = list(as_items(inputs, "rows"))
     if rows and isinstance(rows[0], Mapping):
-        return Frame(_NamedRows(rows), len(rows), list(rows[0]), rows[0].keys())
+        return _frame(_NamedRows(rows), len(rows), list(rows[0]))
     return _stack_rows(rows, width)
 
 
-def _check_row(row: Any, position: int, width: int) -> None:
-    if isinstance(row, (str, bytes, Mapping)) or not hasattr(row, "__len__") or len(row) != width:
-        raise ValueError(
-            f"inputs[{position}] is {reprlib.repr(row)}, expected a row of {width} values"
-        )
+def _is_row(value: Any) -> bool:
+    return isinstance(value, Mapping) or _is_sequence(value)
 
 
 def _stack_rows(rows: list[Any], width: int) -> NDArray[Any]:
     if not (set(map(type, rows)) <= {list, tuple} and set(map(len, rows)) <= {width}):
         for position, row in enumerate(rows):
-            _check_row(row, position, width)
+            if not _is_sequence(row) or len(row) != width:
+                problem = f"is {reprlib.repr(row)}, expected a row of {width} values"
+                raise CellError(position, None, problem)
+        if all(isinstance(row, np.ndarray) and row.dtype.kind in "biuf" for row in rows):
+            return np.array(rows)
     cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * width)
     return cells.reshape(len(rows), width)
 
 
 def as_table(inputs: Any, width: int, names: Sequence[str] | None) -> Table:
     """Return `inputs` with the `width` columns of training: by name, if both sides have names."""
-    table = _read_table(inputs, width)
-    if names and isinstance(table, Frame) and any(isinstance(name, str) for name in table.names):
-        return table.with_names(names)
+    if type(inputs) is Frame or type(inputs) is SparseTensor:
+        table: Table = inputs
+    else:
+        table = _read_table(inputs, width, bool(names))
+        if names and isinstance(table, Frame) and any(isinstance(n, str) for n in table.names):
+            return table.with_names(names)
     if len(table.shape) != 2 or table.shape[1] != width:
         raise ValueError(f"inputs has shape {table.shape}, expected a table of {width} columns")
     return table
 
 
-def _as_floats(array: NDArray[Any], what: str) -> NDArray[Any]:
-    if array.dtype.kind not in "biufO":
-        raise TypeError(f"{what} must hold real numbers, not {array.dtype}")
-    try:
-        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{what} must hold real numbers: {error}") from None
-
-
-def as_matrix(table: Table) -> SparseTensor:
-    """Return the numbers in a table."""
+def columns_of(table: Table) -> list[NDArray[Any]]:
+    """Return each column of a table as a vector."""
     if isinstance(table, Frame):
-        columns = [
-            _as_floats(column_array(table[:, i]), f"column {name!r}")
-            for i, name in enumerate(table.names)
+        return [read_column(column) for column in table.columns()]
+    return list((table.toarray() if isinstance(table, SparseTensor) else table).T)
+
+
+def find_gaps(values: NDArray[Any]) -> NDArray[np.uint8] | None:
+    """Return NONE, NAN or 0 for each of an array's objects. None if all would be 0."""
+    gaps = np.empty(values.size, np.uint8)
+    if _ctensor._find_gaps(values.ravel("F").tolist(), gaps):
+        return gaps.reshape(values.shape, order="F")
+    return None
+
+
+def as_array(table: Table) -> NDArray[Any]:
+    """Return a table's values, as objects unless all columns have dtypes of numbers."""
+    if not isinstance(table, Frame):
+        return table.toarray() if isinstance(table, SparseTensor) else table
+    columns = columns_of(table)
+    numeric = all(column.dtype.kind in "biuf" for column in columns)
+    return np.array(columns, None if numeric else object).T
+
+
+def _real(values: NDArray[Any], column: int | None) -> NDArray[Any]:
+    """`values` are the table's `column`, or the whole table. A null becomes NaN."""
+    if values.dtype.kind in "biuf":
+        return values
+    if values.dtype == object:
+        with suppress(TypeError, ValueError, OverflowError):
+            return values.astype(np.float64)
+    gaps = find_gaps(values) if values.dtype == object else None
+    numbers = np.full(values.shape, np.nan)
+    for place, value in np.ndenumerate(values):
+        if gaps is None or not gaps[place]:
+            numbers[place] = _number(value, place[0], place[1] if column is None else column)
+    return numbers
+
+
+def _number(value: Any, row: int, column: int) -> float:
+    if not isinstance(value, (np.datetime64, np.timedelta64, np.complexfloating, np.ndarray)):
+        with suppress(TypeError, ValueError, OverflowError):
+            return float(value)
+    shown = reprlib.repr(str(value) if isinstance(value, str) else value)
+    raise CellTypeError(row, column, f"is {shown}, expected a real number")
+
+
+def as_numbers(table: Table) -> NDArray[Any] | SparseTensor:
+    """Return a table's numbers in scikit-learn's dtype. A frame's sparse columns stay sparse."""
+    if not isinstance(table, Frame):
+        return table if isinstance(table, SparseTensor) else _real(table, None)
+    given = table.columns()
+    if any(hasattr(column, "sp_values") for column in given):
+        kept = [
+            column if hasattr(column, "sp_values") else _real(read_column(column), i)
+            for i, column in enumerate(given)
         ]
-        return sparse(np.column_stack(columns))
-    return table if isinstance(table, SparseTensor) else sparse(_as_floats(table, "inputs"))
+        return pandas.join_columns(kept, list(table.names), table.shape[0]).asformat("csr")
+    columns = [_real(read_column(column), i) for i, column in enumerate(given)]
+    # The order in memory decides the order of a row's sum, so it is the one that pandas gives.
+    whole = None if columns[0].flags.contiguous else table.whole()
+    if whole is not None and {column.dtype for column in given} == {columns[0].dtype}:
+        return _real(np.asarray(whole), None)
+    return np.array(columns).T
+
+
+def as_sparse(table: Table) -> SparseTensor:
+    """Return a table's numbers, without the zeros of a dense one."""
+    numbers = as_numbers(table)
+    return numbers if isinstance(numbers, SparseTensor) else _ctensor._from_dense(numbers)

@@ -1,20 +1,31 @@
-"""The stages that read raw inputs: documents, records, categories and numbers."""
+"""The stages that read one column of raw inputs: documents or records."""
 
 import codecs
 import math
 import re
 import reprlib
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ctensor import _ctensor
-from ctensor._ctensor import SparseTensor
 from ctensor.features._alphabet import alphabet, fold
-from ctensor.features._inputs import Frame, as_items, as_matrix, as_table, column_array
-from ctensor.features._stage import Recipe, Stage, alias, hashable, key_map, lexicon, utf8
+from ctensor.features._errors import CellError, CellTypeError, located
+from ctensor.features._inputs import Table, as_items
+from ctensor.features._stage import (
+    Recipe,
+    Stage,
+    Use,
+    Uses,
+    alias,
+    hashable,
+    key_map,
+    lexicon,
+    unpack_terms,
+    utf8,
+)
+from ctensor.features._steps import Final
 
 # The token patterns that the extension has a scanner for. Any other goes through `re`.
 _SCANNERS = {
@@ -28,12 +39,35 @@ _SCANNERS = {
 _CHARACTER_UNITS = {"char": "characters", "char_wb": "word_characters"}
 
 
-class Documents(Stage):
+class _Source(Stage):
+    """A stage whose rows the extension writes, doing the first steps as it goes."""
+
+    def __init__(self, recipe: Recipe, final: Final) -> None:
+        super().__init__(recipe, final)
+        self._key_map = key_map(recipe)
+        self._output, self._done = self._steps.fused(0, recipe["single"])
+
+    def origin(self, column: int) -> str | None:
+        return None
+
+    def connect(self, uses: Uses) -> Uses:
+        return {0: Use(self.takes)}
+
+    def _located(self, error: Exception) -> Exception:
+        found = error if isinstance(error, CellError) else located(error)
+        if not isinstance(found, CellError) or found.column is None:
+            return found
+        field = self.origin(found.column)  # the extension names a column of the result
+        problem = found.problem if field else "gives a feature that " + found.problem
+        return CellError(found.row, field, problem)
+
+
+class Documents(_Source):
     """Counts n-grams, as CountVectorizer and HashingVectorizer do."""
 
     takes = "documents"
 
-    def __init__(self, recipe: Recipe, final: bool) -> None:
+    def __init__(self, recipe: Recipe, final: Final) -> None:
         super().__init__(recipe, final)
         self._decoding = (recipe["encoding"], recipe["decode_error"])
         codecs.lookup(recipe["encoding"])
@@ -51,17 +85,20 @@ class Documents(Stage):
         stop_words = lexicon(recipe["stop_words"])
         letters = alphabet(lowercase, strip_accents, recipe["analyzer"] == "word")
         self._analyzer = (unit, *recipe["ngram_range"], stop_words, lowercase, *letters)
-        self._key_map = key_map(recipe)
 
-    def run(self, inputs: Any) -> SparseTensor:
+    def run(self, inputs: Any) -> Table:
         documents = as_items(inputs, "documents")
         if self._pattern:
             texts = (self._decode(document, i) for i, document in enumerate(documents))
             tokens = (self._pattern.findall(fold(text, *self._folding)) for text in texts)
             documents = map(_ctensor._join_tokens, tokens)
-        return _ctensor._vectorize_documents(
-            documents, self._decode, self._analyzer, self._key_map, self._output
-        )
+        try:
+            matrix = _ctensor._vectorize_documents(
+                documents, self._decode, self._analyzer, self._key_map, self._output
+            )
+        except ValueError as error:
+            raise self._located(error) from None
+        return matrix if self._done == self._steps.count else self._finish(matrix, self._done)
 
     def _decode(self, document: object, position: int) -> str:
         if isinstance(document, str):
@@ -70,11 +107,12 @@ class Documents(Stage):
             try:
                 return document.decode(*self._decoding)
             except UnicodeError as error:
-                raise ValueError(f"inputs[{position}] cannot be decoded: {error}") from None
-        found = f"inputs[{position}] is {reprlib.repr(document)}, expected a str"
+                raise CellError(position, None, f"cannot be decoded: {error}") from None
+        found = f"is {reprlib.repr(document)}, expected a str"
         if _is_missing(document):
-            raise ValueError(f'{found}: drop missing documents, or fill them in with ""')
-        raise TypeError(found)
+            hint = 'drop missing documents, or fill them in with ""'
+            raise CellError(position, None, f"{found}: {hint}")
+        raise CellTypeError(position, None, found)
 
 
 def _is_missing(value: object) -> bool:
@@ -82,76 +120,29 @@ def _is_missing(value: object) -> bool:
     return is_nan or value is None or type(value).__name__ == "NAType"
 
 
-class Records(Stage):
+class Records(_Source):
     """Reads named values, as DictVectorizer and FeatureHasher do."""
 
     takes = "records"
 
-    def __init__(self, recipe: Recipe, final: bool) -> None:
+    def __init__(self, recipe: Recipe, final: Final) -> None:
         super().__init__(recipe, final)
         aliases = {hashable(name): alias(column) for name, column in recipe["other_names"]}
         self._input_type = recipe["input_type"]
         self._reader = (self._input_type, utf8(recipe["separator"]), aliases)
-        self._key_map = key_map(recipe)
+        self._vocabulary = recipe["vocabulary"]
 
-    def run(self, inputs: Any) -> SparseTensor:
+    def origin(self, column: int) -> str | None:
+        return unpack_terms(self._vocabulary)[column] if self._vocabulary else None
+
+    def run(self, inputs: Any) -> Table:
         if self._input_type == "dict" and isinstance(inputs, Mapping):
             inputs = [inputs]
         elif self._input_type == "string" and isinstance(inputs, np.ndarray) and inputs.ndim == 2:
             inputs = inputs.tolist()
         records = as_items(inputs, "records")
-        return _ctensor._vectorize_records(records, self._reader, self._key_map, self._output)
-
-
-class TableStage(Stage):
-    """A stage that was fitted on `input_width` columns, perhaps with `input_names`."""
-
-    takes = "tables"
-
-    def __init__(self, recipe: Recipe, final: bool) -> None:
-        super().__init__(recipe, final)
-        self._columns: tuple[int, list[str] | None] = (recipe["input_width"], recipe["input_names"])
-
-
-class Numbers(TableStage):
-    """Takes numbers as they are, ahead of its steps."""
-
-    def run(self, inputs: Any) -> SparseTensor:
-        return self._reweigh(as_matrix(as_table(inputs, *self._columns)))
-
-
-class Categories(TableStage):
-    """Sets one column for each feature's value, as OneHotEncoder does.
-
-    A feature lists its `categories` and their `columns`, and gives the column for an `unknown`
-    value. Column -1 is none.
-    """
-
-    def __init__(self, recipe: Recipe, final: bool) -> None:
-        super().__init__(recipe, final)
-        self._on_unknown = {"error": "error", "warn": "warn", "ignore": None}[recipe["on_unknown"]]
-        self._features = []
-        for feature in recipe["features"]:
-            keys = (math.nan if key != key else hashable(key) for key in feature["categories"])
-            table = dict(zip(keys, map(int, feature["columns"]), strict=True))
-            self._features.append((table, math.nan, feature["unknown"]))
-
-    def run(self, inputs: Any) -> SparseTensor:
-        table = as_table(inputs, *self._columns)
-        if isinstance(table, SparseTensor):
-            table = table.toarray()
-        codes = np.empty((len(self._features), table.shape[0]), np.int32)
-        for i, feature in enumerate(self._features):
-            name = table.names[i] if isinstance(table, Frame) else i
-            values = column_array(table[:, i]).tolist()
-            try:
-                row = _ctensor._find_categories(values, *feature, codes[i])
-            except TypeError as error:
-                raise TypeError(f"column {name!r} must hold categories: {error}") from None
-            if row >= 0 and self._on_unknown:
-                found = f"row {row} has the unknown category {values[row]!r} in column {name!r}"
-                if self._on_unknown == "error":
-                    raise ValueError(f"{found}, expected one of {reprlib.repr(list(feature[0]))}")
-                # The same words each time, or Python would remember a warning for every row.
-                warnings.warn(f"column {name!r} has unknown categories", stacklevel=3)
-        return _ctensor._one_hot(codes.reshape(-1), len(codes), self._output)
+        try:
+            matrix = _ctensor._vectorize_records(records, self._reader, self._key_map, self._output)
+        except (TypeError, ValueError) as error:
+            raise self._located(error) from None
+        return matrix if self._done == self._steps.count else self._finish(matrix, self._done)

@@ -6,44 +6,78 @@ good. Every recipe has these:
 kind    which stage it is
 width   how many columns it gives
 single  whether scikit-learn holds the stage's values as float32
-steps   what is then done to each row: a name from csrc/features/steps.c, with the `number` or
-        the `factors` that it needs
+steps   what is then done to each row; see _steps.py
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctensor import _ctensor
-from ctensor._ctensor import SparseTensor
+from ctensor.features._errors import CellError
+from ctensor.features._inputs import Table
+from ctensor.features._steps import Final, Steps
 
 Recipe = dict[str, Any]
 
 
+class Use(NamedTuple):
+    """How a column that is no number is read: as "documents", "records", "categories" or "gaps"."""
+
+    kind: str
+    categories: tuple[Any, ...] = ()
+
+    def beside(self, other: "Use") -> "Use":
+        """Return the use of a column that two stages read."""
+        kind = other.kind if self.kind == "gaps" else self.kind
+        return Use(kind, self.categories + other.categories)
+
+
+Uses = dict[int, Use]
+
+
 class Stage(ABC):
-    """A recipe made ready to run. Only a `final` stage rounds its result to float32."""
+    """A recipe made ready to run.
 
-    takes: str
+    A `final` stage gives a CSR matrix of that dtype. Any other gives what scikit-learn would hold:
+    a dense or sparse table of its dtype. The column of a CellError is a position in the input.
+    """
 
-    def __init__(self, recipe: Recipe, final: bool) -> None:
+    takes = "tables"
+
+    def __init__(self, recipe: Recipe, final: Final) -> None:
         self.width: int = recipe["width"]
-        self._final = final
-        self._steps = tuple(
-            (step["name"], step.get("number", 0.0), step.get("factors")) for step in recipe["steps"]
-        )
-        self._output = self._output_for(recipe["single"])
+        self.input_width: int = recipe.get("input_width", 1)
+        self.input_names: list[str] | None = recipe.get("input_names")
+        self._steps = Steps(recipe["steps"], self.width, final)
 
     @abstractmethod
-    def run(self, inputs: Any) -> SparseTensor:
-        """Return the stage's CSR matrix for a batch."""
+    def run(self, inputs: Any) -> Table:
+        """Return the stage's result for a batch."""
 
-    def _output_for(self, single: bool) -> tuple[object, ...]:
-        return (self.width, self._steps, single, not (self._final or single))
+    def origin(self, column: int) -> int | str | None:
+        """The input column, or the record's field, that a column of the result is made from."""
+        return column
 
-    def _reweigh(self, matrix: SparseTensor) -> SparseTensor:
-        return _ctensor._reweigh(matrix, self._output_for(matrix.dtype == np.float32))
+    def used(self) -> Iterable[int]:
+        """The input columns that are read."""
+        return range(self.input_width)
+
+    def connect(self, uses: Uses) -> Uses:
+        """Learn how the columns of the result are read, and say how those of the input are."""
+        return {}
+
+    def _finish(self, table: Table, at: int = 0) -> Table:
+        try:
+            return self._steps.apply(table, at)
+        except CellError as error:
+            raise self.traced(error) from None
+
+    def traced(self, error: CellError) -> CellError:
+        """Return an error about a column of the result as one about the input."""
+        return error._in_column(self.origin(error.column)) if type(error.column) is int else error
 
 
 def utf8(text: str) -> bytes:
@@ -61,6 +95,13 @@ def pack_terms(terms: Iterable[object]) -> Recipe:
     spelled = [utf8(term) if isinstance(term, str) else alias(i) for i, term in enumerate(terms)]
     ends = np.cumsum([len(term) for term in spelled], dtype=np.int64)
     return {"text": np.frombuffer(b"".join(spelled), np.uint8), "ends": ends}
+
+
+def unpack_terms(terms: Recipe) -> list[str]:
+    """The terms of `pack_terms`. One that was not text comes back as its column's number."""
+    text, ends = terms["text"].tobytes(), terms["ends"].tolist()
+    spelled = (text[start:end] for start, end in zip([0, *ends], ends, strict=False))
+    return [term.removeprefix(b"\xff").decode("utf-8", "surrogatepass") for term in spelled]
 
 
 def lexicon(terms: Recipe | None) -> object:

@@ -1,7 +1,7 @@
 """Reading recipes off fitted scikit-learn estimators.
 
-Estimators are known by their exact class, since a subclass may do anything. Nothing here imports
-scikit-learn: whoever has an estimator has done that already.
+Estimators are known by their exact class, since a subclass may do anything. Each module has a
+table of readers by the name of the class.
 """
 
 from ctensor.features._sklearn.compositions import describe

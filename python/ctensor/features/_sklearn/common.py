@@ -2,15 +2,21 @@
 
 import math
 import reprlib
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ctensor.features._stage import Recipe
 
+Reader = Callable[[Any, int | None], Recipe]
+"""Describes an estimator, whose input may be known to have a number of columns."""
+
 _FLOATS = (np.float32, np.float64)
 _COUNTS = (*_FLOATS, np.int32, np.int64)
 _REFUSE_NAN = {"name": "refuse_nan"}
+_TO_DENSE = {"name": "to_dense"}
 
 
 def _refuse(estimator: Any, option: str, reason: str) -> ValueError:
@@ -28,11 +34,30 @@ def _fitted(estimator: Any, attribute: str) -> Any:
 
 def _recipe(kind: str, width: int, dtype: Any = None, /, **settings: object) -> Recipe:
     single = np.dtype(dtype) == np.float32
-    return {"kind": kind, "width": int(width), "single": single, "steps": [], **settings}
+    # The extension writes floats, and a narrower dtype would be promoted in another way.
+    narrow = np.dtype(dtype).itemsize < 4
+    steps = [{"name": "cast", "dtype": np.dtype(dtype).name}] if narrow else []
+    return {"kind": kind, "width": int(width), "single": single, "steps": steps, **settings}
 
 
 def _followed_by(recipe: Recipe, steps: list[Recipe]) -> Recipe:
     return {**recipe, "steps": recipe["steps"] + steps}
+
+
+def _dense_unless(sparse: bool, recipe: Recipe) -> Recipe:
+    return recipe if sparse else _followed_by(recipe, [_TO_DENSE])
+
+
+def _gives_frames(estimator: Any) -> bool:
+    """Whether `set_output` or the global configuration makes its result a data frame."""
+    default = sys.modules["sklearn"].get_config()["transform_output"]
+    own = getattr(estimator, "_sklearn_output_config", {})
+    return bool(own.get("transform", default) != "default")
+
+
+def _floats(values: Any) -> Any:
+    """A copy, in the estimator's own precision."""
+    return np.array(values, np.float32 if np.asarray(values).dtype.itemsize < 8 else np.float64)
 
 
 def _check_dtype(estimator: Any, allowed: tuple[type, ...]) -> None:
@@ -70,7 +95,3 @@ def _norm_steps(estimator: Any) -> list[Recipe]:
     if estimator.norm not in (None, "l1", "l2", "max"):
         raise _refuse(estimator, "norm", "expected 'l1', 'l2' or 'max'")
     return [{"name": estimator.norm}] if estimator.norm else []
-
-
-def _scale_columns(factors: Any) -> Recipe:
-    return {"name": "scale_columns", "factors": np.array(factors, np.float64)}

@@ -1,25 +1,23 @@
 """Recipes of pipelines and unions, and the way from any estimator to its reader."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ctensor.features._sklearn.categories import _dict_vectorizer, _feature_hasher, _one_hot_encoder
-from ctensor.features._sklearn.common import _fitted, _followed_by, _input_columns, _recipe, _refuse
-from ctensor.features._sklearn.numbers import (
-    _binarizer,
-    _function_transformer,
-    _max_abs_scaler,
-    _normalizer,
-    _numbers,
-    _tfidf_transformer,
+from ctensor.features._sklearn import categories, numbers, text
+from ctensor.features._sklearn.common import (
+    Reader,
+    _dense_unless,
+    _fitted,
+    _followed_by,
+    _gives_frames,
+    _input_columns,
+    _recipe,
+    _refuse,
 )
-from ctensor.features._sklearn.text import _count_vectorizer, _hashing_vectorizer, _tfidf_vectorizer
+from ctensor.features._sklearn.numbers import _numbers, does_nothing
 from ctensor.features._stage import Recipe
-
-_Reader = Callable[[Any, int | None], Recipe]
 
 
 def describe(estimator: Any, width: int | None = None) -> Recipe:
@@ -28,17 +26,22 @@ def describe(estimator: Any, width: int | None = None) -> Recipe:
         return _numbers(estimator, width, [])
     if reader := _reader(estimator):
         return reader(estimator, width)
-    supported = ", ".join(name for name in _READERS if name != "FunctionTransformer")
-    hint = "; cut a pipeline before it, as in pipeline[:-1], and export the rest to ONNX"
+    supported = ", ".join(_READERS)
+    hint = (
+        ". ct.pipeline.from_sklearn exports a pipeline's other steps to ONNX, if they follow all "
+        "of these and are outside any ColumnTransformer or FeatureUnion"
+    )
     raise TypeError(
         f"{type(estimator).__name__} cannot be converted, expected one of scikit-learn's "
-        + supported
+        + f"{supported} or feature selectors"
         + (hint if hasattr(estimator, "fit") else "")
     )
 
 
-def _reader(estimator: Any) -> _Reader | None:
+def _reader(estimator: Any) -> Reader | None:
     kind = type(estimator)
+    if kind.__module__.startswith("sklearn.feature_selection."):
+        return numbers.selector
     return _READERS.get(kind.__name__) if kind.__module__.startswith("sklearn.") else None
 
 
@@ -46,17 +49,19 @@ def _is(step: Any, word: str) -> bool:
     return isinstance(step, str) and step == word
 
 
-def _only_selects(recipe: Recipe) -> bool:
-    """Whether the recipe passes columns on as they are, so that they need not be numbers."""
-    if recipe["kind"] != "columns" or recipe["steps"]:
+def _may_give_text(recipe: Recipe) -> bool:
+    if any(step["name"] != "to_dense" for step in recipe["steps"]):
         return False
-    return all(part["kind"] == "numbers" and not part["steps"] for part in recipe["parts"])
+    if recipe["kind"] == "chain":
+        return _may_give_text(recipe["first"]) and _may_give_text(recipe["second"])
+    passes_on = recipe["kind"] in ("numbers", "selection", "imputer", "flatten")
+    return passes_on or any(map(_may_give_text, recipe.get("parts", [])))
 
 
 def _reads_only_numbers(recipe: Recipe) -> bool:
-    if recipe["kind"] == "categories":
-        categories = (key for feature in recipe["features"] for key in feature["categories"])
-        return all(isinstance(key, (int, float)) for key in categories)
+    if "features" in recipe:
+        keys = (key for feature in recipe["features"] for key in feature["categories"])
+        return all(isinstance(key, (int, float)) for key in keys)
     inner = [recipe["first"]] if recipe["kind"] == "chain" else recipe.get("parts", [])
     return recipe["kind"] not in ("documents", "records") and all(map(_reads_only_numbers, inner))
 
@@ -71,26 +76,14 @@ def _chain(first: Recipe, estimator: Any) -> Recipe:
         )
     if second["kind"] == "numbers":
         return _followed_by(first, second["steps"])
-    if _only_selects(first):
-        selection = [column for columns in first["selections"] for column in columns]
-        second = _by_position(second)
-        return {**first, "width": second["width"], "parts": [second], "selections": [selection]}
-    if not _reads_only_numbers(second):
+    if not (_reads_only_numbers(second) or _may_give_text(first)):
         raise ValueError(f"{name} cannot be matched here: the step before it gives only numbers")
     return _recipe("chain", second["width"], first=first, second=second)
 
 
-def _by_position(recipe: Recipe) -> Recipe:
-    """`recipe` without its column names, which are those that the step before it made up."""
-    if recipe["kind"] == "chain":
-        return {**recipe, "first": _by_position(recipe["first"])}
-    parts = {"parts": list(map(_by_position, recipe["parts"]))} if "parts" in recipe else {}
-    return {**recipe, **parts, "input_names": None}
-
-
 def _does_nothing(step: Any) -> bool:
-    if _reader(step) is _function_transformer:
-        return step.func is None
+    if _reader(step) is _READERS["FunctionTransformer"]:
+        return does_nothing(step)
     return step is None or _is(step, "passthrough")
 
 
@@ -109,9 +102,14 @@ def _stacked(kind: str, owner: Any, parts: dict[str, Recipe], **settings: object
         if name in parts and weight is not None:
             if np.ndim(weight) != 0 or not math.isfinite(weight):
                 raise _refuse(owner, "transformer_weights", "expected a finite number for each")
-            parts[name] = _followed_by(parts[name], [{"name": "scale", "number": float(weight)}])
+            # Unlike a Python number, numpy's float64 makes float32 values wide.
+            wide = isinstance(weight, np.generic) and np.result_type(weight, "f4") == np.float64
+            cast = [{"name": "cast", "dtype": "float64"}] if wide else []
+            parts[name] = _followed_by(
+                parts[name], [*cast, {"name": "scale", "number": float(weight)}]
+            )
     width = sum(part["width"] for part in parts.values())
-    return _recipe(kind, width, parts=list(parts.values()), **settings)
+    return _recipe(kind, width, parts=list(parts.values()), frame=_gives_frames(owner), **settings)
 
 
 def _feature_union(union: Any, width: int | None) -> Recipe:
@@ -128,21 +126,14 @@ def _column_transformer(transformer: Any, width: int | None) -> Recipe:
             parts[name] = describe(part, len(positions))
             selections.append(positions[0] if np.isscalar(columns) else positions)
     columns = _input_columns(transformer, width)
-    return _stacked("columns", transformer, parts, selections=selections, **columns)
+    recipe = _stacked("columns", transformer, parts, selections=selections, **columns)
+    return _dense_unless(transformer.sparse_output_, recipe)
 
 
-_READERS: dict[str, _Reader] = {
-    "HashingVectorizer": _hashing_vectorizer,
-    "CountVectorizer": _count_vectorizer,
-    "TfidfVectorizer": _tfidf_vectorizer,
-    "TfidfTransformer": _tfidf_transformer,
-    "FeatureHasher": _feature_hasher,
-    "DictVectorizer": _dict_vectorizer,
-    "OneHotEncoder": _one_hot_encoder,
-    "Normalizer": _normalizer,
-    "MaxAbsScaler": _max_abs_scaler,
-    "Binarizer": _binarizer,
-    "FunctionTransformer": _function_transformer,
+_READERS: dict[str, Reader] = {
+    **text.READERS,
+    **categories.READERS,
+    **numbers.READERS,
     "Pipeline": _pipeline,
     "FeatureUnion": _feature_union,
     "ColumnTransformer": _column_transformer,

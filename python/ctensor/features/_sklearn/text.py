@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from ctensor.features._sklearn.common import (
     _COUNTS,
+    _REFUSE_NAN,
+    Reader,
     _check_dtype,
     _fitted,
     _followed_by,
+    _input_columns,
     _norm_steps,
     _recipe,
     _refuse,
-    _scale_columns,
 )
 from ctensor.features._stage import Recipe, pack_terms
 
@@ -30,11 +34,10 @@ def _documents(vectorizer: Any, width: int, vocabulary: Recipe | None) -> Recipe
     if not 1 <= min_n <= max_n < 2**31:
         raise _refuse(vectorizer, "ngram_range", "expected 1 <= min_n <= max_n < 2^31")
     stop_words = vectorizer.get_stop_words() if words else None
-    return _recipe(
+    recipe = _recipe(
         "documents",
         width,
         vectorizer.dtype,
-        steps=[{"name": "ones"}] if vectorizer.binary else [],
         encoding=vectorizer.encoding,
         decode_error=vectorizer.decode_error,
         lowercase=bool(vectorizer.lowercase),
@@ -45,6 +48,9 @@ def _documents(vectorizer: Any, width: int, vocabulary: Recipe | None) -> Recipe
         ngram_range=[min_n, max_n],
         vocabulary=vocabulary,
         alternate_sign=bool(getattr(vectorizer, "alternate_sign", False)),
+    )
+    return (
+        {**recipe, "steps": [{"name": "ones"}, *recipe["steps"]]} if vectorizer.binary else recipe
     )
 
 
@@ -67,7 +73,7 @@ def _count_vectorizer(vectorizer: Any, width: int | None) -> Recipe:
 def _tfidf_steps(transformer: Any) -> list[Recipe]:
     steps: list[Recipe] = [{"name": "sublinear"}] if transformer.sublinear_tf else []
     if hasattr(transformer, "idf_"):
-        steps.append(_scale_columns(transformer.idf_))
+        steps.append({"name": "scale_columns", "factors": transformer.idf_.astype(np.float64)})
     return steps + _norm_steps(transformer)
 
 
@@ -75,3 +81,20 @@ def _tfidf_vectorizer(vectorizer: Any, width: int | None) -> Recipe:
     # The inner transformer is what runs, even if the vectorizer's options were changed after fit.
     steps = _tfidf_steps(_fitted(vectorizer, "_tfidf"))
     return _followed_by(_count_vectorizer(vectorizer, width), steps)
+
+
+def _tfidf_transformer(transformer: Any, width: int | None) -> Recipe:
+    if transformer.use_idf:
+        width = len(_fitted(transformer, "idf_"))
+    columns = _input_columns(transformer, width)
+    start = [{"name": "to_float", "float32": None}, {"name": "to_sparse"}, _REFUSE_NAN]
+    steps = start + _tfidf_steps(transformer)
+    return _recipe("numbers", columns["input_width"], steps=steps, **columns)
+
+
+READERS: dict[str, Reader] = {
+    "HashingVectorizer": _hashing_vectorizer,
+    "CountVectorizer": _count_vectorizer,
+    "TfidfVectorizer": _tfidf_vectorizer,
+    "TfidfTransformer": _tfidf_transformer,
+}

@@ -1,0 +1,91 @@
+"""The stages that pass a table's columns on, pick some, or mix them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctensor._ctensor import SparseTensor
+from ctensor.features._inputs import Table, as_numbers, as_table
+from ctensor.features._stage import Recipe, Stage, Uses
+from ctensor.features._steps import Final
+
+
+class Numbers(Stage):
+    """Takes a table as it is, ahead of its steps."""
+
+    def connect(self, uses: Uses) -> Uses:
+        return uses if self._steps.keep_values else {}
+
+    def run(self, inputs: Any) -> Table:
+        return self._finish(as_table(inputs, self.input_width, self.input_names))
+
+
+class Flatten(Stage):
+    """Gives the only column of a table, as numpy.ravel does ahead of a text vectorizer."""
+
+    def connect(self, uses: Uses) -> Uses:
+        return uses
+
+    def run(self, inputs: Any) -> Table:
+        column: NDArray[Any] = as_table(inputs, 1, self.input_names)[:, 0]
+        return column
+
+
+class Picker:
+    """Takes the ascending columns `kept` of a table, at a cost that follows its entries."""
+
+    def __init__(self, kept: NDArray[np.int64], width: int) -> None:
+        self.kept: list[int] = kept.tolist()
+        self._index, self._takes_all = kept, len(kept) == width
+        self._places = np.full(width, -1, np.int32)
+        self._places[kept] = np.arange(len(kept))
+
+    def __call__(self, table: Table) -> Any:
+        if self._takes_all:
+            return table
+        if not isinstance(table, SparseTensor):
+            return table[:, self._index] if isinstance(table, np.ndarray) else table[:, self.kept]
+        table = table._canonical("csr")
+        indices = table.indices
+        places = self._places[indices["inner_indices"]]
+        stays = np.flatnonzero(places >= 0)
+        starts = stays.searchsorted(indices["outer_indices"])
+        shape = table.shape[0], len(self.kept)
+        return SparseTensor.csr(table.values[stays], places[stays], starts, shape)
+
+
+class Selection(Stage):
+    """Keeps the columns `kept`, as the feature selectors do."""
+
+    def __init__(self, recipe: Recipe, final: Final) -> None:
+        super().__init__(recipe, final)
+        self._pick = Picker(recipe["kept"], self.input_width)
+
+    def origin(self, column: int) -> int:
+        return self._pick.kept[column]
+
+    def used(self) -> Iterable[int]:
+        return self._pick.kept
+
+    def connect(self, uses: Uses) -> Uses:
+        return {self.origin(i): use for i, use in uses.items() if self._steps.keep_values}
+
+    def run(self, inputs: Any) -> Table:
+        return self._finish(self._pick(as_table(inputs, self.input_width, self.input_names)))
+
+
+class Projection(Stage):
+    """Multiplies by `weights`, which has a row for each input column, as TruncatedSVD does."""
+
+    def __init__(self, recipe: Recipe, final: Final) -> None:
+        super().__init__(recipe, final)
+        self._weights = recipe["weights"].reshape(self.input_width, self.width)
+
+    def origin(self, column: int) -> None:
+        return None
+
+    def run(self, inputs: Any) -> Table:
+        X = as_numbers(as_table(inputs, self.input_width, self.input_names))
+        return self._finish(np.asarray(X @ self._weights))
