@@ -6,17 +6,18 @@
 
 enum {
     EXITS = 64,
-    /* A landing costs as much as one rung for every so many trees. This also bounds the landings'
-     * memory, at 8 bytes a rung for each. */
-    TREES_PER_RUNG = 6,
-    /* Rough costs in cycles, by which a row chooses between crowns and walking. */
-    STEP_COST = 3,
-    RUNG_COST = 2,
-    LADDER_COST = 20,
+    /* A landing costs as much as one rung for every so many trees. That keeps the landings' memory
+     * below 8 times this many bytes for each rung. */
+    TREES_PER_RUNG = 12,
+    CLIMBERS = 256,    /* entries that climb together */
+    FEW_CLIMBERS = 12, /* for these, a round costs more than mispredicting where each one stops */
 };
 
+/* Rough costs in cycles, by which a row chooses between the crowns and walking. */
+enum { WALKER_COST = 10, STEP_COST = 5, LADDER_COST = 6, RUNG_COST = 3, LANDING_COST = 20 };
+
 /* The share of rows that are taken to go an absent entry's way. It shapes crowns, not results. */
-static const double absent_share = 0.75;
+static const double absent_share = 0.9;
 
 /* A node of a crown. An entry whose height is at least `least` leaves only `mask` open. */
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
 /* The rungs that keys on one side of a slot's absent key can reach, the nearest first, and then
  * one that none can. Ladder 2 * slot rises. The next one falls, and its heights are ~key. */
 typedef struct {
+    int64_t least_landing; /* the height of the first; INT64_MAX if there is none */
     uint32_t first_rung, first_landing, landings;
 } ladder;
 
@@ -119,6 +121,7 @@ static void add_landing(ct_tree_crowns *c, ladder *l, int64_t from, int64_t to) 
     for (int64_t i = from; i < to; i++)
         masks[rungs[i].tree] &= rungs[i].mask;
     ((landing *)c->landings.data)[number] = (landing){rungs[to - 1].least, to};
+    l->least_landing = ct_min(l->least_landing, rungs[to - 1].least);
     l->landings++;
 }
 
@@ -132,7 +135,8 @@ static int64_t add_landings(ct_tree_crowns *c, ladder *l) {
         add_landing(c, l, from, to);
         from = to;
     }
-    return RUNG_COST * (l->landings ? spacing + (to - from) / 2 : (to - from + 1) / 2);
+    int64_t landing_cost = l->landings ? LANDING_COST + RUNG_COST * spacing : 0;
+    return LADDER_COST + landing_cost + RUNG_COST * (to - from) / 2;
 }
 
 /* `rungs` are sorted, and hold the end of each ladder. */
@@ -149,8 +153,8 @@ static ct_status build_ladders(ct_tree_crowns *c, const ct_array *empty_row, int
         slot_ladders *both = (slot_ladders *)c->ladders.data + slot;
         both->absent = ((const int64_t *)empty_row->data)[slot];
         for (ladder *l = both->ladders; l < both->ladders + 2; l++) {
-            *l = (ladder){next_rung, next_landing, 0};
-            both->cost = ct_max(both->cost, LADDER_COST + add_landings(c, l));
+            *l = (ladder){INT64_MAX, next_rung, next_landing, 0};
+            both->cost = ct_max(both->cost, add_landings(c, l));
             next_landing += l->landings;
             while (rungs[next_rung++].least < INT64_MAX) {
             }
@@ -175,7 +179,7 @@ ct_status ct_tree_crowns_build(ct_tree_crowns *out, const ct_tree_nodes *nodes, 
         number_exits(&g, g.twigs, 0);
     }
     out->whole = g.whole;
-    out->saving = (int64_t)(STEP_COST * g.steps);
+    out->saving = (int64_t)(STEP_COST * g.steps) + (g.whole ? WALKER_COST * trees : 0);
     for (uint32_t number = 0; number < ladders; number++)
         g.rungs[g.rung_count++] = (rung){INT64_MAX, 0, 0, number};
     qsort(g.rungs, (size_t)g.rung_count, sizeof(rung), compare_rungs);
@@ -200,34 +204,83 @@ bool ct_tree_crowns_pay(const ct_tree_crowns *crowns, const ct_tree_entry *entri
     return cost <= crowns->saving;
 }
 
-/* Closes the exits of all the rungs of `l` that `height` reaches. */
-CT_INLINE void climb(uint64_t *restrict open, const ct_tree_crowns *c, ladder l, int64_t height) {
+/* An entry on its ladder. */
+typedef struct {
+    int64_t height;
+    union {
+        const ladder *ladder; /* at the foot */
+        const rung *next;
+    };
+} climber;
+
+/* Takes a climber to the highest landing that it reaches, and returns the rung above. */
+CT_INLINE const rung *land(uint64_t *restrict open, const ct_tree_crowns *c, climber from) {
     const landing *landings = c->landings.data;
-    const rung *rungs = c->rungs.data, *next = rungs + l.first_rung;
-    if (l.landings && landings[l.first_landing].least <= height) {
-        int64_t top = l.first_landing, trees = c->trees;
-        for (int64_t count = l.landings; count > 1; count -= count / 2)
-            top += landings[top + count / 2].least <= height ? count / 2 : 0;
-        const uint64_t *masks = (const uint64_t *)c->landing_masks.data + top * trees;
-        for (int64_t tree = 0; tree < trees; tree++)
-            open[tree] &= masks[tree];
-        next = rungs + landings[top].next_rung;
+    int64_t top = from.ladder->first_landing, trees = c->trees;
+    for (int64_t count = from.ladder->landings; count > 1; count -= count / 2)
+        top += landings[top + count / 2].least <= from.height ? count / 2 : 0;
+    const uint64_t *masks = (const uint64_t *)c->landing_masks.data + top * trees;
+    for (int64_t tree = 0; tree < trees; tree++)
+        open[tree] &= masks[tree];
+    return (const rung *)c->rungs.data + landings[top].next_rung;
+}
+
+/* Lists those of up to CLIMBERS entries that have a rung to climb, once they are past landings. */
+CT_INLINE int64_t find_climbers(climber *climbers, uint64_t *restrict open, const ct_tree_crowns *c,
+                                const ct_tree_entry *entries, int64_t count) {
+    const slot_ladders *slots = c->ladders.data;
+    const rung *rungs = c->rungs.data;
+    climber landers[CLIMBERS];
+    int64_t found = 0, lander_count = 0;
+    for (const ct_tree_entry *entry = entries; entry < entries + count; entry++) {
+        bool falls = entry->key < slots[entry->slot].absent;
+        const ladder *l = &slots[entry->slot].ladders[falls];
+        int64_t height = entry->key ^ -(int64_t)falls;
+        bool lands = height >= l->least_landing;
+        landers[lander_count] = (climber){height, .ladder = l};
+        lander_count += lands;
+        climbers[found] = (climber){height, .next = rungs + l->first_rung};
+        found += (height >= rungs[l->first_rung].least) - lands;
     }
-    for (; next->least <= height; next++)
-        open[next->tree] &= next->mask;
+    for (int64_t i = 0; i < lander_count; i++) {
+        const rung *next = land(open, c, landers[i]);
+        climbers[found] = (climber){landers[i].height, .next = next};
+        found += landers[i].height >= next->least;
+    }
+    return found;
+}
+
+/* How far each one gets is unpredictable, so while there are many they take a rung a round. */
+CT_INLINE void climb(uint64_t *restrict open, climber *climbers, int64_t count) {
+    while (count > FEW_CLIMBERS) {
+        int64_t kept = 0;
+        for (int64_t i = 0; i < count; i++) {
+            climber one = climbers[i];
+            open[one.next->tree] &= one.next->mask;
+            one.next++;
+            climbers[kept] = one;
+            kept += one.height >= one.next->least;
+        }
+        count = kept;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const rung *next = climbers[i].next;
+        do
+            open[next->tree] &= next->mask;
+        while ((++next)->least <= climbers[i].height);
+    }
 }
 
 CT_WIDE_LOOP static void pass(ct_tree_place *restrict places, const ct_tree_crowns *crowns,
                               const ct_tree_entry *entries, int64_t count,
                               uint64_t *restrict open) {
-    const slot_ladders *slots = crowns->ladders.data;
     const ct_tree_place *exits = crowns->exits.data;
     int64_t trees = crowns->trees;
     memset(open, 0xff, (size_t)trees * sizeof *open);
-    for (const ct_tree_entry *entry = entries; entry < entries + count; entry++) {
-        const slot_ladders *both = &slots[entry->slot];
-        bool falls = entry->key < both->absent;
-        climb(open, crowns, both->ladders[falls], falls ? ~entry->key : entry->key);
+    for (int64_t first = 0; first < count; first += CLIMBERS) {
+        climber climbers[CLIMBERS];
+        int64_t length = ct_min(count - first, CLIMBERS);
+        climb(open, climbers, find_climbers(climbers, open, crowns, entries + first, length));
     }
     CT_UNROLL
     for (int64_t tree = 0; tree < trees; tree++) /* no rung closes a crown's last exit */
