@@ -102,3 +102,23 @@ def check(serialized, how="served sparse", X=None, **settings):
     if X.dtype != np.float16:
         assert_same(session.run(None, {"X": scrambled(X)}), expected)
     return session
+
+
+def padded(dense, name="X"):
+    """The feed of an exported graph."""
+    return dict(zip([f"{name}_ids", f"{name}_values"], ct.sparse(dense).to_padded(), strict=True))
+
+
+def check_export(serialized, X=None, tolerance=1e-5, fill=None):
+    """Assert that the padded graph gives the original's answers, however its rows are padded."""
+    X = rows() if X is None else X
+    exported = ct.onnx.export_padded(serialized, fill=fill)
+    session = onnxruntime.InferenceSession(exported.SerializeToString(), one_thread())
+    expected = plain(serialized, X=np.where(X == 0, X.dtype.type(fill or 0), X))
+    assert_same(session.run(None, padded(X)), expected, tolerance)
+    ids, values = ct.sparse(X).to_padded(X.shape[1] + 2)
+    order = np.random.default_rng(0).permutation(ids.shape[1])
+    values = np.where(ids < 0, X.dtype.type(np.nan if X.dtype.kind == "f" else 7), values)
+    feed = {"X_ids": ids[:, order], "X_values": values[:, order]}
+    assert_same(session.run(None, feed), expected, tolerance)
+    return session

@@ -62,6 +62,7 @@ def _zipper(r: Rewriter, node: NodeProto | None) -> _Finish | None:
 
 
 def _past_identities(r: Rewriter, name: str) -> str:
+    """Skip the nodes that change nothing, so that an output may need no ONNX Runtime at all."""
     while name in r.makers and operator(r.makers[name]) == "Identity":
         name = r.makers[name].input[0]
     return name

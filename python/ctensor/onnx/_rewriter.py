@@ -137,11 +137,15 @@ class Rewriter:
     ) -> str:
         """Add a node, and return the name of its first output."""
         names = [item if isinstance(item, str) else self.add_constant(item) for item in inputs]
-        domain = ML if kind.startswith("Linear") else ""
+        domain = ML if kind.startswith(("Linear", "Normalizer")) else ""
         node = helper.make_node(kind, names, outputs or [self.fresh_name()], None, None, domain)
         node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
         self.makers.update(dict.fromkeys(node.output, node))
         return str(node.output[0])
+
+    def cast(self, name: str, dtype: np.dtype[Any]) -> str:
+        """A dense value as `dtype`. ONNX Runtime drops a Cast that changes nothing."""
+        return self.add_node("Cast", name, to=helper.np_dtype_to_tensor_dtype(dtype))
 
     def replace_node(self, node: NodeProto, first_input: str, **attributes: Any) -> None:
         """Keep a node, with another input and with some attributes changed."""

@@ -86,8 +86,10 @@ def _checked(request: Request, graph: Graph, batching: Batching) -> "Route":
         values = {sparse_key(name) if name in ranks else name: v for name, v in feed.items()}
         return route.run(None, values, _verify.quiet(), limit=math.inf)
 
-    probe = _verify.Probe(request.inputs, ranks, request.fills, r.least_widths, batching.fixed)
-    if failure := probe.find_difference(run, request.source):
+    probe = _verify.Probe(
+        request.source, request.inputs, ranks, request.fills, r.least_widths, batching.fixed
+    )
+    if failure := probe.find_difference(run):
         return _dense_route(request, graph, batching, dict.fromkeys(ranks, failure))
     return route
 

@@ -21,8 +21,10 @@ Feed = dict[str, Any]
 
 # A probe looks for mistakes, not for rounding: these are shares of an output's largest value.
 _TOLERANCE, _FLOAT16_TOLERANCE = 1e-3, 2e-2
-_PROBE_ENTRIES = 32  # in a row, which is typical of text and enough to meet a few weights
-_LARGEST_PROBE_BYTES = 64 << 20
+_PROBE_ENTRIES = 32  # in a row, as is typical of text
+_TREE_COLUMNS = 4096  # how many of the trees' first branches the probe aims at
+# A batch loses rows to stay near the first size. A row over the second size is not run.
+_PROBE_BYTES, _LARGEST_PROBE_ROW = 16 << 20, 256 << 20
 _UNKNOWN_WIDTH = 8
 
 
@@ -121,29 +123,30 @@ def verify(
 class Probe:
     """Seeded rows for the `inputs`, of which those in `ranks` are sparse."""
 
+    source: Source
     inputs: Mapping[str, Input]
     ranks: Mapping[str, int]
     fills: Mapping[str, float]
     widths: Mapping[str, int]  # of the matrices that declare none
     fixed_rows: int | None
 
-    def find_difference(self, run: Callable[[Feed], list[Any]], source: Source) -> str | None:
+    def find_difference(
+        self, run: Callable[[Feed], list[Any]], if_untested: str | None = None
+    ) -> str | None:
         """Say how `run` differs from the original on the probe rows, if it does.
 
         Rounding may tip a tie or a threshold in one row, so values must differ in two batches.
         """
-        rng, differing = np.random.default_rng(0), []
-        names = [arg.name for arg in source.original.get_outputs()]
-        for rows, signed in (3, False), (1, False), (2, True):
-            if (feed := self._feed(rng, self.fixed_rows or rows, signed=signed)) is None:
-                return None
+        differing: list[str] = []
+        names = [arg.name for arg in self.source.original.get_outputs()]
+        for feed in self._feeds():
             dense = {n: dense_copy(feed[n], feed[n].dtype, self.fills[n]) for n in self.ranks}
             try:
-                expected = source.original.run(None, feed | dense, quiet())
+                expected = self.source.original.run(None, feed | dense, quiet())
             except Exception:  # the model refuses made-up input, which proves nothing
                 continue
             try:
-                actual = run(feed)
+                actual, if_untested = run(feed), None
             except Exception as error:
                 return f"the rewritten graph failed on probe rows ({error})"
             for name, ours, theirs in zip(names, actual, expected, strict=True):
@@ -151,28 +154,39 @@ class Probe:
                 differing += [name] * any(p is not None and not _is_close(*p) for p in pairs)
                 if any(pair is None for pair in pairs) or differing.count(name) > 1:
                     return f"the rewritten graph gave another {name!r} on probe rows"
-        return None
+        return if_untested
 
-    def _feed(self, rng: np.random.Generator, rows: int, *, signed: bool) -> Feed | None:
-        """None if the dense form would be too large. A `signed` batch ends with an empty row."""
-        feed: Feed = {}
-        for name, item in self.inputs.items():
-            if item.dtype is None:
-                continue
-            sides = item.shape or (None,) * self.ranks.get(name, 0)
-            width = self.widths.get(name, _UNKNOWN_WIDTH)
-            shape = [
-                side if side is not None else width if i else rows for i, side in enumerate(sides)
-            ]
-            if math.prod(shape) * item.dtype.itemsize > _LARGEST_PROBE_BYTES:
-                return None
-            if name in self.ranks:
-                feed[name] = _sparse_rows(rng, shape, item.dtype, signed=signed)
-            elif item.dtype == object:
-                feed[name] = np.full(shape, item.example, object)
-            else:  # integers may be indices, of which only 0 is sure to exist
-                feed[name] = _numbers(rng, shape, item.dtype) * (item.dtype.kind == "f")
-        return feed
+    def _shape(self, item: Input, rows: int) -> list[int]:
+        sides = item.shape or (None,) * self.ranks.get(item.name, 0)
+        width = self.widths.get(item.name, _UNKNOWN_WIDTH)
+        return [side if side is not None else width if i else rows for i, side in enumerate(sides)]
+
+    def _feeds(self) -> Iterator[Feed]:
+        """Batches of three rows and of one, and then one with negative values and an empty row."""
+        tensors = {item: item.dtype for item in self.inputs.values() if item.dtype is not None}
+        size = sum(math.prod(self._shape(item, 1)) * t.itemsize for item, t in tensors.items())
+        if size > _LARGEST_PROBE_ROW:
+            return
+        rng, favourites = np.random.default_rng(0), self._tree_columns()
+        for planned, signed in (3, False), (1, False), (2, True):
+            feed, rows = {}, self.fixed_rows or min(planned, 1 + _PROBE_BYTES // max(size, 1))
+            for item, dtype in tensors.items():
+                shape = self._shape(item, rows)
+                value: Any
+                if item.name in self.ranks:
+                    value = _sparse_rows(rng, shape, dtype, favourites, signed=signed)
+                elif dtype.kind == "f":
+                    value = _numbers(rng, shape, dtype)
+                else:  # integers may be indices, of which only 0 is sure to exist
+                    value = np.full(shape, item.example if dtype.kind == "O" else 0, dtype)
+                feed[item.name] = value
+            yield feed
+
+    def _tree_columns(self) -> NDArray[Any]:
+        """Random columns of a wide matrix would meet no branch."""
+        found = (a for node in self.source.model.graph.node for a in node.attribute)
+        lists = (a.ints[:_TREE_COLUMNS] for a in found if a.name == "nodes_featureids")
+        return np.unique(np.array(next(lists, ()), np.int64))
 
 
 def _numbers(rng: np.random.Generator, shape: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -180,14 +194,20 @@ def _numbers(rng: np.random.Generator, shape: Any, dtype: np.dtype[Any]) -> NDAr
 
 
 def _sparse_rows(
-    rng: np.random.Generator, shape: list[int], dtype: np.dtype[Any], *, signed: bool
+    rng: np.random.Generator,
+    shape: list[int],
+    dtype: np.dtype[Any],
+    favourites: NDArray[Any],
+    *,
+    signed: bool,
 ) -> SparseTensor:
     dense = np.zeros(shape, dtype)
     rows = dense.reshape(math.prod(shape[:1]), math.prod(shape[1:]))
     count = min(_PROBE_ENTRIES, (2 * rows.shape[1] + 2) // 3)
     for row in rows[:-1] if signed and len(rows) > 1 else rows:
-        values = _numbers(rng, count, dtype)
+        aimed = favourites[(favourites < len(row)) & (rng.random(len(favourites)) < 0.3)]
+        columns = np.union1d(rng.choice(len(row), count, replace=False), aimed)
+        row[columns] = _numbers(rng, len(columns), dtype)
         if signed and dtype.kind in "if":
-            values[::2] *= -1
-        row[rng.choice(len(row), count, replace=False)] = values
+            row[columns[::2]] *= -1
     return sparse(dense)

@@ -14,7 +14,7 @@ from ctensor.onnx._rules._columns import transpose
 from ctensor.onnx._rules._elementwise import apply, cast
 from ctensor.onnx._shapes import Type
 from ctensor.onnx._weights import multiply, summary
-from onnx import NodeProto, TensorProto, helper
+from onnx import NodeProto, TensorProto
 
 # Up to here a linear operator stays in the graph with an identity matrix for its weights: one
 # node, whose quirks ONNX Runtime reproduces itself. Beyond, that would cost the square.
@@ -65,23 +65,18 @@ def _gemm(r: Rewriter, node: NodeProto) -> None:
     if alpha != 1:
         result = r.add_node("Mul", result, alpha)
     if beta != 0 and node.input[2:] and node.input[2]:
-        addend = node.input[2] if working == view.dtype else _cast(r, node.input[2], working)
+        addend = r.cast(node.input[2], working)
         result = r.add_node("Add", result, addend if beta == 1 else r.add_node("Mul", addend, beta))
-    _finish(r, node, result, working, view.dtype)
+    _round_once(r, node, result, working, view.dtype)
     r.note(node, summary(r))
 
 
-def _cast(r: Rewriter, name: str, dtype: np.dtype[Any]) -> str:
-    return r.add_node("Cast", name, to=helper.np_dtype_to_tensor_dtype(dtype))
-
-
-def _finish(
+def _round_once(
     r: Rewriter, node: NodeProto, result: str, working: np.dtype[Any], dtype: np.dtype[Any]
 ) -> None:
-    """Make `result` the output of `node`. A narrow type is rounded only here."""
-    r.add_node(
-        "Identity", result if working == dtype else _cast(r, result, dtype), outputs=node.output
-    )
+    """Make `result`, which was computed in a `working` type, the output of `node`."""
+    rounded = result if working == dtype else r.cast(result, dtype)
+    r.add_node("Identity", rounded, outputs=node.output)
 
 
 def weight_rows(node: NodeProto, name: str, count: int) -> Array:
@@ -171,7 +166,7 @@ def _reduce(before: Callable[[Rewriter, View], View] | None, r: Rewriter, node: 
         result = r.add_node("Div", result, np.array(view.width, working))
     if not attribute(node, "keepdims", 1):
         result = r.add_node("Reshape", result, np.array([-1]))
-    _finish(r, node, result, working, dtype)
+    _round_once(r, node, result, working, dtype)
     r.note(node, "sums the stored values")
 
 
