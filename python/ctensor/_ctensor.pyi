@@ -8,6 +8,7 @@ from typing import (
     NoReturn,
     Protocol,
     Self,
+    SupportsFloat,
     SupportsIndex,
     TypeAlias,
     TypeVar,
@@ -607,6 +608,15 @@ def spmm(
     alpha: complex = 1,
     beta: complex = 0,
 ) -> NDArray[Any]: ...
+def matmul_top_k(
+    A: _SupportsNnz,
+    B: _SupportsNnz,
+    k: SupportsIndex | None,
+    *,
+    threshold: SupportsFloat | None = None,
+    exclude: _SupportsNnz | None = None,
+) -> SparseTensor: ...
+def matmul_masked(A: _Operand, B: _Operand, mask: _Operand) -> SparseTensor: ...
 @overload
 def fully_connected(
     x: Tensor, W: SparseTensor | Plan, bias: ArrayLike | None = None, activation: str | None = None

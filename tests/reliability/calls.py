@@ -38,6 +38,8 @@ ON_SPARSE = """
     ct.hstack([S, dense]), ct.vstack([A, S]), ct.normalize(S, "l1", 0), ct.top_k(S, 2, 1)
     operator.matmul(S, x), S @ X, X[:16].T @ S, S @ t, S @ X.astype("i1"), S @ S.T, S @ S[0]
     S.matvec(x), S.matmat(X), S.rmatvec(x[:16]), S.rmatmat(X[:16])
+    ct.matmul_top_k(S, S.T, 2, threshold=0.5, exclude=A[:, :16]), ct.matmul_top_k(S[0], A.T, None)
+    ct.matmul_masked(S, A.T, A[:, :16]), ct.matmul_masked(X[:16], X.T, S)
     ct.spmv(S, x, out=np.ones(16, "f4"), alpha=2, beta=1), ct.spmm(S, X, out=None, alpha=2)
     ct.fully_connected(X.T, S, x[:16], "relu"), S.optimize(), ct.Plan(S)
     ct.sparse(S.to_scipy(), "csc"), ct.sparse(S.to_torch()), ct.sparse(S.to_ort_value())
@@ -57,6 +59,7 @@ OTHERS = """
     ct.random((3, 4, 5), 0.9, format="coo"), ct.random((9, 9), 0.1, format="csc")
     plan.shape, plan.ndim, plan.dtype, plan.nnz, plan.nbytes, plan.T, plan.to_sparse(), repr(plan)
     plan.matvec(x), plan.matmat(X), plan.rmatmat(X[:16]), A.optimize().rmatvec(x[:16])
+    ct.matmul_top_k(A.T, plan, 3), ct.matmul_top_k(A.T, A.optimize(), 3)
     operator.matmul(plan, X), X[:16].T @ plan, pickle.loads(pickle.dumps(plan))
     ct.Sparsity([0, 1], [2], (1, 4)), A.to_sparsity(), pickle.loads(pickle.dumps(sparsity))
     sparsity.w1_segments, sparsity.w1_indices, sparsity.block_size, repr(sparsity)
