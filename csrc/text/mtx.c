@@ -14,6 +14,7 @@ CT_INLINE ct_status read_index(const char **at, const ct_piece *piece, int64_t l
     const char *token = ct_skip_blanks(*at);
     uint64_t value;
     *at = ct_scan_digits(token, piece->end, &value);
+    if (CT_UNLIKELY(*at && !ct_ends_token(**at))) *at = ct_scan_rare_index(token, &value);
     if (CT_UNLIKELY(!*at || !ct_ends_token(**at) || value - 1 >= (uint64_t)side))
         return ct_bad_token(error, line, token, "a %s from 1 to %" PRId64, axis ? "column" : "row",
                             side);
@@ -171,13 +172,24 @@ static ct_status append_mirror_images(const ct_mtx_header *header, ct_table *tab
     return CT_OK;
 }
 
+/* Whether the entries are in row order, with no cell twice. */
+static bool is_sorted(const ct_table *table) {
+    const ct_array rows = table->columns[ROWS], cols = table->columns[table->width - 1];
+    for (int64_t p = 1; p < table->used; p++) {
+        int64_t row = ct_index(rows, p), earlier = ct_index(rows, p - 1);
+        if ((row < earlier) | ((row == earlier) & (ct_index(cols, p) <= ct_index(cols, p - 1))))
+            return false;
+    }
+    return true;
+}
+
 ct_status ct_mtx_take_sparse(ct_mtx *reader, ct_sparse *out, ct_error *error) {
     const ct_mtx_header *header = &reader->header;
     ct_table *table = &reader->lines.tables[CT_PER_LINE];
     if (header->symmetry != CT_GENERAL) CT_TRY(append_mirror_images(header, table, error));
     CT_TRY(ct_table_resize(table, table->used, error));
     *out = (ct_sparse){.format = CT_COO, .ndim = header->ndim, .block = {1, 1}, .coord_step = 1};
-    out->canonical = table->used <= 1;
+    out->canonical = is_sorted(table);
     out->values = ct_table_take(table, VALUES);
     for (int axis = 0; axis < header->ndim; axis++) {
         out->shape[axis] = header->shape[axis];

@@ -64,6 +64,7 @@ static ct_status read_size(const char **at, const char *what, int64_t *size, int
     const char *token = ct_skip_blanks(*at);
     uint64_t value;
     *at = ct_scan_many_digits(token, &value);
+    if (*at && !ct_ends_token(**at)) *at = ct_scan_scientific_index(token, &value);
     if (!*at || !ct_ends_token(**at) || value > INT64_MAX)
         return ct_bad_token(error, line, token, "the number of %s, below 2^63", what);
     *size = (int64_t)value;

@@ -139,6 +139,13 @@ const char *ct_scan_any_number(const char *at, ct_dtype dtype, void *value) {
     return whole && store_integer(negative, (uint64_t)fabs(real), dtype, value) ? stop : NULL;
 }
 
+const char *ct_scan_scientific_index(const char *at, uint64_t *value) {
+    const char *mark = at;
+    while (ct_is_digit(*mark) || *mark == '.')
+        mark++;
+    return *mark == 'e' || *mark == 'E' ? ct_scan_any_number(at, CT_U64, value) : NULL;
+}
+
 const char *ct_number_noun(ct_dtype dtype) {
     return ct_dtypes[dtype].kind == CT_KIND_FLOAT ? "a number" : "an integer";
 }

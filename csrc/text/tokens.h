@@ -88,6 +88,17 @@ CT_INLINE const char *ct_scan_digits(const char *at, const char *end, uint64_t *
 
 const char *ct_scan_any_number(const char *at, ct_dtype dtype, void *value);
 
+/* A whole number with an exponent, as R prints 100000 and numpy.savetxt every index: 1e+05. */
+const char *ct_scan_scientific_index(const char *at, uint64_t *value);
+
+/* The same, through a copy that lets the caller keep `*value` in a register. */
+CT_INLINE const char *ct_scan_rare_index(const char *at, uint64_t *value) {
+    uint64_t copy = 0;
+    at = ct_scan_scientific_index(at, &copy);
+    *value = copy;
+    return at;
+}
+
 /* A number that the real `dtype` can hold, into `*value`. Beyond C's decimal forms, infinities and
  * NaN, it reads Fortran's exponents: 1.5D+02 and 1.5-100. The caller checks what follows. */
 CT_INLINE const char *ct_scan_number(const char *at, const char *end, ct_dtype dtype, void *value) {
