@@ -56,8 +56,8 @@ static PyObject *print_columns(PyObject *module, PyObject *args) {
     return ct_py_view(&text, 1, NULL, NULL, true);
 }
 
-static ct_status print_examples(ct_array *text, const ct_sparse *features, const ct_sparse *labels,
-                                const int64_t *qids, int base, ct_error *error) {
+static ct_status print_examples(ct_array *text, ct_examples rows, ct_error *error) {
+    const ct_sparse *features = rows.features, *labels = rows.labels;
     if (features->format != CT_CSR || labels->format != CT_CSR ||
         features->shape[0] != labels->shape[0])
         return ct_fail(error, CT_INVALID, "features and labels must be CSR with as many rows");
@@ -65,25 +65,32 @@ static ct_status print_examples(ct_array *text, const ct_sparse *features, const
     CT_SCOPED(ct_sparse) y = {0};
     CT_TRY(ct_sparse_canonical(&x, features, CT_CSR, error));
     CT_TRY(ct_sparse_secure(&y, labels, error));
-    return ct_print_svmlight(text, &x, &y, qids, base, error);
+    rows.features = &x;
+    rows.labels = &y;
+    return ct_print_svmlight(text, &rows, error);
 }
 
 static PyObject *print_svmlight(PyObject *module, PyObject *args) {
     PyTypeObject *type = ct_py_module_state(module)->sparse_type;
-    PyObject *features, *labels, *qid_array;
+    PyObject *features, *labels, *weight_array, *qid_array;
     int base;
-    if (!PyArg_ParseTuple(args, "O!O!Op", type, &features, type, &labels, &qid_array, &base))
+    if (!PyArg_ParseTuple(args, "O!O!OOp", type, &features, type, &labels, &weight_array,
+                          &qid_array, &base))
         return NULL;
     const ct_sparse *x = ct_py_sparse_of(features), *y = ct_py_sparse_of(labels);
+    CT_SCOPED(ct_array) weights = {.dtype = CT_F64};
     CT_SCOPED(ct_array) qids = {.dtype = CT_I64};
     if (check_real(x->values.dtype) < 0 || check_real(y->values.dtype) < 0 ||
+        (weight_array != Py_None && borrow_column(&weights, weight_array, x->shape[0]) < 0) ||
         (qid_array != Py_None && borrow_column(&qids, qid_array, x->shape[0]) < 0))
         return NULL;
-    if (qids.dtype != CT_I64) return PyErr_Format(PyExc_TypeError, "qid must be int64");
+    if (weights.dtype != CT_F64 || qids.dtype != CT_I64)
+        return PyErr_Format(PyExc_TypeError, "weights must be float64, and qid int64");
+    ct_examples rows = {x, y, weights.data, qids.data, base};
     CT_SCOPED(ct_array) text = {0};
     ct_error error;
     int64_t work = ct_mul_sat(ct_sparse_work(x), WORK_PER_PRINTED_NUMBER);
-    if (CT_RUN(work, print_examples(&text, x, y, qids.data, base, &error), &error) < 0) return NULL;
+    if (CT_RUN(work, print_examples(&text, rows, &error), &error) < 0) return NULL;
     return ct_py_view(&text, 1, NULL, NULL, true);
 }
 
@@ -92,7 +99,7 @@ static PyMethodDef functions[] = {
      "_print_columns($module, columns, rows, separator, /)\n--\n\n"
      "The bytes of one line of numbers for each row."},
     {"_print_svmlight", print_svmlight, METH_VARARGS,
-     "_print_svmlight($module, features, labels, qids, first_id, /)\n--\n\n"
+     "_print_svmlight($module, features, labels, weights, qids, first_id, /)\n--\n\n"
      "The bytes of one svmlight line for each row."},
     {0},
 };

@@ -73,16 +73,18 @@ static PyObject *feed_all(PyObject *iterable, ct_svmlight *reader) {
     for (int fed; (fed = feed_next(blocks, feed_svmlight, reader));)
         if (fed < 0) return NULL;
     const ct_lines *lines = &reader->lines;
-    const int64_t *first = lines->seen.first_line;
-    int64_t facts[] = {
-        reader->rows,      lines->lines,       lines->seen.largest,   lines->seen.largest_line,
-        first[CT_ID_ZERO], first[CT_WITH_QID], first[CT_WITHOUT_QID], first[CT_NOT_ONE_LABEL]};
+    int64_t facts[4 + CT_MAX_EVENTS] = {reader->rows, lines->lines, lines->seen.largest,
+                                        lines->seen.largest_line};
+    memcpy(facts + 4, lines->seen.first_line, sizeof lines->seen.first_line);
     return ct_py_shape_tuple(CT_COUNT_OF(facts), facts);
 }
 
-static PyObject *survey_svmlight(PyObject *module, PyObject *blocks) {
+static PyObject *survey_svmlight(PyObject *module, PyObject *args) {
     (void)module;
-    CT_SCOPED(ct_svmlight) reader = ct_svmlight_start(CT_BOOL);
+    PyObject *blocks;
+    int weighted;
+    if (!PyArg_ParseTuple(args, "Op", &blocks, &weighted)) return NULL;
+    CT_SCOPED(ct_svmlight) reader = ct_svmlight_start(CT_BOOL, weighted);
     reader.survey = true;
     return feed_all(blocks, &reader);
 }
@@ -100,20 +102,24 @@ static PyObject *take_rows(PyObject *module, ct_svmlight *reader, int base, int6
     CT_REF(PyObject) labels = features ? view_of(&rows.labels) : NULL;
     CT_REF(PyObject) counts = labels ? view_of(&rows.label_counts) : NULL;
     CT_REF(PyObject) qids = counts ? view_of(&rows.qids) : NULL;
-    return qids ? PyTuple_Pack(4, features, labels, counts, qids) : NULL;
+    if (!qids) return NULL;
+    CT_REF(PyObject) weights = reader->weighted ? view_of(&rows.weights) : Py_NewRef(Py_None);
+    return weights ? PyTuple_Pack(5, features, labels, counts, qids, weights) : NULL;
 }
 
 static PyObject *read_svmlight(PyObject *module, PyObject *args) {
     PyObject *blocks, *settle;
     long long lines_before, expected_bytes, width;
     ct_dtype dtype = CT_F32;
-    if (!PyArg_ParseTuple(args, "OLLO&O", &blocks, &lines_before, &expected_bytes,
-                          ct_py_dtype_converter, &dtype, &settle))
+    int weighted, exact_labels;
+    if (!PyArg_ParseTuple(args, "OLLO&ppO", &blocks, &lines_before, &expected_bytes,
+                          ct_py_dtype_converter, &dtype, &weighted, &exact_labels, &settle))
         return NULL;
     if (ct_dtypes[dtype].kind == CT_KIND_COMPLEX)
         return PyErr_Format(PyExc_TypeError, "dtype must be real for this format, not %s",
                             ct_dtypes[dtype].name);
-    CT_SCOPED(ct_svmlight) reader = ct_svmlight_start(dtype);
+    CT_SCOPED(ct_svmlight) reader = ct_svmlight_start(dtype, weighted);
+    reader.exact_labels = exact_labels;
     reader.lines.lines = lines_before;
     reader.lines.expected_bytes = expected_bytes;
     CT_REF(PyObject) facts = feed_all(blocks, &reader);
@@ -127,13 +133,14 @@ static PyMethodDef functions[] = {
     {"_read_mtx", read_mtx, METH_VARARGS,
      "_read_mtx($module, blocks, expected_bytes, sink=None, /)\n--\n\n"
      "A COO tensor, or an ndarray for an array file. `sink` takes each block's entries instead."},
-    {"_survey_svmlight", survey_svmlight, METH_O,
-     "_survey_svmlight($module, blocks, /)\n--\n\n"
-     "The rows, the last line, the largest id and its line, and the first lines with id 0, with a\n"
-     "qid, with none, and with other than one label. Line 0 is never. Values are not read."},
+    {"_survey_svmlight", survey_svmlight, METH_VARARGS,
+     "_survey_svmlight($module, blocks, weighted, /)\n--\n\n"
+     "The rows, the last line, the largest id and its line, and the first line of each event in\n"
+     "text/svmlight.h. Line 0 is never. Values are not read."},
     {"_read_svmlight", read_svmlight, METH_VARARGS,
-     "_read_svmlight($module, blocks, lines_before, expected_bytes, dtype, settle, /)\n--\n\n"
-     "(X, labels, label counts, qids). `settle(*survey)` gives the first id and the width."},
+     "_read_svmlight($module, blocks, lines_before, expected_bytes, dtype, weighted, "
+     "exact_labels, settle, /)\n--\n\n"
+     "(X, labels, label counts, qids, weights). `settle(*survey)` gives the first id and width."},
     {0},
 };
 

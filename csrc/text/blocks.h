@@ -10,7 +10,7 @@
 
 /* A table gains at most one row for each line, each colon, or each line and each comma. */
 enum { CT_PER_LINE, CT_PER_COLON, CT_PER_FIELD, CT_TABLE_COUNT };
-enum { CT_MAX_TABLE_WIDTH = 3, CT_MAX_EVENTS = 5 };
+enum { CT_MAX_TABLE_WIDTH = 3, CT_MAX_EVENTS = 10 };
 
 /* Arrays that grow together. Set `width` and their dtypes, and leave the rest zero. */
 typedef struct {

@@ -125,24 +125,19 @@ ct_status ct_print_columns(ct_array *out, const ct_array *columns, int64_t count
     return print_lines(out, job, error);
 }
 
-typedef struct {
-    const ct_sparse *features, *labels;
-    const int64_t *qids;
-    int64_t base;
-} examples;
-
 static int64_t example_numbers(const void *source, int64_t line) {
-    const examples *e = source;
-    return 2 * ct_index(e->features->outer, line) + ct_index(e->labels->outer, line) + line;
+    const ct_examples *e = source;
+    return 2 * ct_index(e->features->outer, line) + ct_index(e->labels->outer, line) + 2 * line;
 }
 
 static char *print_example(const void *source, int64_t line, char *at) {
-    const examples *e = source;
+    const ct_examples *e = source;
     const char *start = at;
     for (int64_t p = ct_index(e->labels->outer, line); p < ct_index(e->labels->outer, line + 1);) {
         if (at > start) *at++ = ',';
         at = print_item(at, &e->labels->values, p++);
     }
+    if (e->weights) at = print_real(stpcpy(at, ":"), e->weights[line], false);
     if (e->qids) at = print_signed(stpcpy(at, " qid:"), e->qids[line]);
     const ct_sparse *x = e->features;
     for (int64_t p = ct_index(x->outer, line); p < ct_index(x->outer, line + 1); p++) {
@@ -157,9 +152,7 @@ static char *print_example(const void *source, int64_t line, char *at) {
     return at;
 }
 
-ct_status ct_print_svmlight(ct_array *out, const ct_sparse *features, const ct_sparse *labels,
-                            const int64_t *qids, int64_t base, ct_error *error) {
-    examples source = {features, labels, qids, base};
-    printer job = {.lines = features->shape[0], example_numbers, print_example, &source};
+ct_status ct_print_svmlight(ct_array *out, const ct_examples *rows, ct_error *error) {
+    printer job = {.lines = rows->features->shape[0], example_numbers, print_example, rows};
     return print_lines(out, job, error);
 }

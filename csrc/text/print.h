@@ -8,8 +8,13 @@
 ct_status ct_print_columns(ct_array *out, const ct_array *columns, int64_t count, char separator,
                            ct_error *error);
 
-/* svmlight lines. `features` and `labels` are real CT_CSR matrices with private indices and the
- * same number of rows; only the values of `labels` are printed. `qids` has one for each row, or is
- * NULL. Column 0 is printed as `base`. */
-ct_status ct_print_svmlight(ct_array *out, const ct_sparse *features, const ct_sparse *labels,
-                            const int64_t *qids, int64_t base, ct_error *error);
+/* The rows of an svmlight file. */
+typedef struct {
+    const ct_sparse *features; /* real CT_CSR with private indices */
+    const ct_sparse *labels;   /* the same, with as many rows; only its values are printed */
+    const double *weights;     /* one for each row, or NULL */
+    const int64_t *qids;       /* likewise */
+    int64_t base;              /* the id of column 0 */
+} ct_examples;
+
+ct_status ct_print_svmlight(ct_array *out, const ct_examples *rows, ct_error *error);

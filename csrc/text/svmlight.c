@@ -1,41 +1,76 @@
 #include "text/svmlight.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "text/tokens.h"
 
 enum { ENTRY_COUNTS, LABEL_COUNTS, QIDS }; /* columns of the table CT_PER_LINE */
 enum { IDS, VALUES };                      /* of CT_PER_COLON */
-enum { LABELS };                           /* of CT_PER_FIELD */
+enum { LABELS, WEIGHTS };                  /* of CT_PER_FIELD */
 
-ct_svmlight ct_svmlight_start(ct_dtype dtype) {
-    ct_svmlight reader = {0};
+ct_svmlight ct_svmlight_start(ct_dtype dtype, bool weighted) {
+    ct_svmlight reader = {.weighted = weighted};
     ct_table *tables = reader.lines.tables;
     tables[CT_PER_LINE] =
         (ct_table){3, 0, {{.dtype = CT_I32}, {.dtype = CT_I32}, {.dtype = CT_I64}}};
     tables[CT_PER_COLON] = (ct_table){2, 0, {{.dtype = CT_I32}, {.dtype = dtype}}};
-    tables[CT_PER_FIELD] = (ct_table){1, 0, {{.dtype = CT_F64}}};
+    tables[CT_PER_FIELD] = (ct_table){1 + weighted, 0, {{.dtype = CT_F64}, {.dtype = CT_F64}}};
     return reader;
 }
 
-/* A line may have no labels, and then starts with qid:n or id:value. */
 static bool is_pair(const char *at) {
-    if (ct_scan_word(at, "qid:")) return true;
     while (ct_is_digit(*at))
         at++;
     return *at == ':';
 }
 
+/* Whether the label at `token` is an integer that became another one, `value`, as a double. */
+static bool is_rounded(const char *token, double value) {
+    if (!(fabs(value) >= 0x1p53)) return false;
+    uint64_t written;
+    const char *stop = ct_scan_many_digits(token + (*token == '-' || *token == '+'), &written);
+    if (!stop || !(ct_ends_token(*stop) || *stop == ',' || *stop == ':')) return false;
+    return fabs(value) >= 0x1p64 || (uint64_t)fabs(value) != written;
+}
+
+static ct_status read_label(const ct_svmlight *reader, const char **at, ct_piece *piece,
+                            ct_error *error) {
+    const char *token = *at;
+    double *labels = reader->lines.tables[CT_PER_FIELD].columns[LABELS].data;
+    double *label = &labels[piece->next[CT_PER_FIELD]++];
+    *at = ct_scan_number(token, piece->end, CT_F64, label);
+    if (*at && reader->exact_labels && is_rounded(token, *label))
+        return ct_bad_token(error, piece->line, token, "a label that float64 holds exactly");
+    return CT_OK;
+}
+
+static ct_status read_weighted_label(const ct_svmlight *reader, const char **at, ct_piece *piece,
+                                     ct_error *error) {
+    const char *token = *at;
+    double *weights = reader->lines.tables[CT_PER_FIELD].columns[WEIGHTS].data;
+    double *weight = &weights[piece->next[CT_PER_FIELD]];
+    *weight = 1;
+    CT_TRY(read_label(reader, at, piece, error));
+    if (*at && **at == ':') *at = ct_scan_number(*at + 1, piece->end, CT_F64, weight);
+    if (*at && ct_ends_token(**at)) return CT_OK;
+    return ct_bad_token(error, piece->line, token, "label:weight");
+}
+
+/* A row may have no labels, and then starts with qid:n or id:value. */
 static ct_status read_labels(const ct_svmlight *reader, const char **at, ct_piece *piece,
                              ct_error *error) {
     const char *token = *at;
-    if (is_pair(token)) return CT_OK;
-    double *labels = reader->lines.tables[CT_PER_FIELD].columns[LABELS].data;
-    for (const char *label = token;; label = *at + 1) {
-        *at = ct_scan_number(label, piece->end, CT_F64, &labels[piece->next[CT_PER_FIELD]++]);
+    if (is_pair(token) || ct_scan_word(token, "qid:")) return CT_OK;
+    for (;; ++*at) {
+        CT_TRY(read_label(reader, at, piece, error));
         if (*at && ct_ends_token(**at)) return CT_OK;
         if (!*at || **at != ',') break;
+        ct_sight(&piece->seen, CT_SEVERAL_LABELS, piece->line);
     }
+    if (*at && **at == ':' && ct_scan_any_number(*at + 1, CT_F64, &(double){0}))
+        return ct_bad_token(error, piece->line, token,
+                            "a label with no weight (for label:weight, pass weighted=True)");
     if (ct_scan_word(token, "%%matrixmarket"))
         return ct_bad_token(error, piece->line, token,
                             "svmlight, as the name does not end in .mtx");
@@ -64,6 +99,7 @@ static ct_status read_features(const ct_svmlight *reader, const char **from, ct_
         const char *token = at;
         uint64_t id;
         at = ct_scan_digits(at, end, &id);
+        if (CT_UNLIKELY(at && *at != ':')) at = ct_scan_rare_index(token, &id);
         if (CT_UNLIKELY(!at || *at != ':' || id >= INT64_MAX))
             return ct_bad_token(error, piece->line, token,
                                 "id:value, with an id from 0 to 2^63 - 2");
@@ -90,7 +126,7 @@ static ct_status read_row(const ct_svmlight *reader, const char **at, ct_piece *
     const ct_array *columns = reader->lines.tables[CT_PER_LINE].columns;
     int64_t row = piece->next[CT_PER_LINE]++;
     int64_t first_label = piece->next[CT_PER_FIELD], first_entry = piece->next[CT_PER_COLON];
-    CT_TRY(read_labels(reader, at, piece, error));
+    CT_TRY((reader->weighted ? read_weighted_label : read_labels)(reader, at, piece, error));
     CT_TRY(read_qid(at, piece, (int64_t *)columns[QIDS].data + row, error));
     CT_TRY(read_features(reader, at, piece, error));
     int64_t labels = piece->next[CT_PER_FIELD] - first_label;
@@ -100,10 +136,30 @@ static ct_status read_row(const ct_svmlight *reader, const char **at, ct_piece *
     return CT_OK;
 }
 
+static void sight_comment(const char *at, ct_piece *piece) {
+    const char *base = ct_scan_word(at, "# column indices are ");
+    if (base && ct_scan_word(base, "zero-based"))
+        ct_sight(&piece->seen, CT_SAYS_ZERO_BASED, piece->line);
+    if (base && ct_scan_word(base, "one-based"))
+        ct_sight(&piece->seen, CT_SAYS_ONE_BASED, piece->line);
+}
+
+/* Writers put a space where a row has no label, so an indented pair is a feature. */
+static void sight_start(const char *at, ct_piece *piece) {
+    bool indented = at > piece->begin && (at[-1] == ' ' || at[-1] == '\t');
+    ct_sight(&piece->seen, !indented && is_pair(at) ? CT_LEADING_PAIR : CT_NO_LEADING_PAIR,
+             piece->line);
+}
+
 static ct_status parse_rows(const void *reader, ct_piece *piece, ct_error *error) {
     for (const char *at = piece->begin; at < piece->end; piece->line++) {
         at = ct_first_token(at);
-        if (!ct_at_line_end(at, '#')) CT_TRY(read_row(reader, &at, piece, error));
+        if (ct_at_line_end(at, '#')) {
+            sight_comment(at, piece);
+        } else {
+            sight_start(at, piece);
+            CT_TRY(read_row(reader, &at, piece, error));
+        }
         CT_TRY(ct_end_line(&at, '#', piece->line, error));
     }
     return CT_OK;
@@ -173,6 +229,7 @@ ct_status ct_svmlight_take(ct_svmlight *reader, int64_t base, int64_t width, ct_
     for (int t = 0; t < CT_TABLE_COUNT; t++)
         CT_TRY(ct_table_resize(&lines->tables[t], lines->tables[t].used, error));
     out->labels = ct_table_take(&lines->tables[CT_PER_FIELD], LABELS);
+    out->weights = ct_table_take(&lines->tables[CT_PER_FIELD], WEIGHTS);
     out->label_counts = ct_table_take(&lines->tables[CT_PER_LINE], LABEL_COUNTS);
     out->qids = ct_table_take(&lines->tables[CT_PER_LINE], QIDS);
     return take_features(lines, base, width, &out->features, error);
@@ -181,6 +238,7 @@ ct_status ct_svmlight_take(ct_svmlight *reader, int64_t base, int64_t width, ct_
 void ct_svmlight_rows_release(ct_svmlight_rows *rows) {
     ct_sparse_release(&rows->features);
     ct_array_release(&rows->labels);
+    ct_array_release(&rows->weights);
     ct_array_release(&rows->label_counts);
     ct_array_release(&rows->qids);
 }

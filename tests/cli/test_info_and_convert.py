@@ -105,12 +105,29 @@ def test_a_chain_of_conversions_loses_nothing(ctensor):
     assert y.tolist() == ct.io.read_svmlight("g.txt.xz").y.tolist() == [7, -1]
 
 
-def test_convert_says_what_it_drops_or_makes_up(ctensor):
-    Path("a.svm").write_text("7 qid:3 0:1\n")
-    assert "warning: the labels are left out" in ctensor("convert a.svm b.npz --dtype int8")
+def test_convert_neither_drops_nor_makes_up(ctensor):
+    Path("a.svm").write_text(rows := "7:0.5 qid:3 0:1\n")
+    options = ""
+    for name in "labels", "qid", "weights":
+        assert f"--drop {name}" in ctensor(f"convert a.svm b.npz {options}", status=1)
+        options += f" --{name} {name}.npy"
+    ctensor(f"convert a.svm b.npz --dtype int8 {options}")
     assert ct.load("b.npz").dtype == np.int8
-    assert "warning: the qids are left out" in ctensor("convert a.svm b.npz --labels y.npy")
-    assert "warning: every label is written as 0" in ctensor("convert b.npz c.svm")
+    for source in "a.svm", f"b.npz {options}":
+        ctensor(f"convert {source} c.svm --no-header")
+        assert Path("c.svm").read_text() == rows.replace("0:1", "1:1")
+
+    assert "--labels FILE.npy" in ctensor("convert b.npz c.svm", status=1)
+    ctensor("convert b.npz c.svm --drop labels")
+    assert load_svmlight_file("c.svm", multilabel=True)[1] == [()]
+    ctensor("convert c.svm d.mtx")
+    ctensor("convert a.svm d.mtx --drop labels --drop qid --drop weights")
+
+
+@pytest.mark.parametrize("output", ["b.svm", "b.npz --drop labels"])
+def test_convert_writes_down_no_guess(ctensor, output):
+    Path("a.svm").write_text("7 2:1\n")
+    assert "--zero-based" in ctensor(f"convert a.svm {output}", status=1)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +139,10 @@ def test_convert_says_what_it_drops_or_makes_up(ctensor):
         ("convert a.npy absent/a.mtx", "absent/a.mtx: No such file or directory"),
         ("convert a.npy a.mtx --labels y.npy", "--labels needs svmlight"),
         ("convert a.npy a.svm --labels y.csv", "--labels must name an .npy file"),
+        ("convert a.svm b.npy --labels ./b.npy", "b.npy is named for two purposes"),
+        ("convert a.svm b.svm --labels a.npy", "the input has labels"),
+        ("convert a.svm b.h5ad", "expected a name that ends in"),
+        ("info a.npy --layer counts", "--layer is for .h5ad"),
         ("convert a.npy a.mtx --dtype int8", "0.1"),
         ("convert a.npy a.mtx --dtype huge", "huge"),
         ("convert a.svm a.mtx --labels absent/y.npy", "absent/y.npy: No such file"),

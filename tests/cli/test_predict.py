@@ -7,17 +7,22 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
+from anndata import AnnData
+from onnxmltools import convert_xgboost
+from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from xgboost import XGBClassifier
 
 import ctensor as ct
 from ctensor import _serving
-from ctensor._cli import _outputs, _predict, main
+from ctensor._cli import _inputs, _outputs, main
 from ctensor.io import _batches, _spill, _text
 from onnx import TensorProto, helper
 from served import CLASSES, classifier, export, reference
@@ -26,8 +31,8 @@ from served import CLASSES, classifier, export, reference
 @pytest.fixture
 def case(ctensor, monkeypatch):
     """The model on disk, with every size so small that the rows cross many borders."""
-    monkeypatch.setattr(_predict, "PART_BYTES", 20_000)
-    monkeypatch.setattr(_predict, "BATCH_BYTES", 7000)
+    monkeypatch.setattr(_inputs, "PART_BYTES", 20_000)
+    monkeypatch.setattr(_inputs, "BATCH_BYTES", 7000)
     monkeypatch.setattr(_text, "BLOCK_BYTES_PER_THREAD", 9000)
     monkeypatch.setattr(_serving, "_ROWS_AT_ONCE", 23)
     monkeypatch.setattr(_spill, "_MAX_PARTS", 3)
@@ -67,6 +72,7 @@ def shuffled(X):
         ("a.npz", lambda path, X: sp.save_npz(path, shuffled(X))),
         ("a.npz", lambda path, X: sp.save_npz(path, X.tobsr((3, 2)))),
         ("a.npy", lambda path, X: np.save(path, X.toarray())),
+        ("a.h5ad", lambda path, X: AnnData(X).write_h5ad(path)),
     ],
 )
 def test_every_input_format_in_input_order(ctensor, case, name, write):
@@ -99,15 +105,47 @@ def test_no_rows(ctensor, case):
     assert np.load("out.npy")["output_probability"].shape == (0, 3)
 
 
-def test_a_base_that_nothing_settles_warns_once(ctensor, case):
+def test_a_base_that_nothing_settles_is_refused(ctensor, case):
     ct.io.write_svmlight("a.svm", case.X, np.zeros(600), header=False, zero_based=True)
-    assert ctensor("predict model.onnx a.svm a.svm -o out.csv").count("--zero-based") == 1
+    Path("b.svm").write_text("1 0:0\n")
+    for inputs in "a.svm", "b.svm a.svm", "rows.svm a.svm":
+        refusal = ctensor(f"predict model.onnx {inputs} -o out.csv", status=1)
+        assert "a.svm: no id 0" in refusal
+        assert "--zero-based" in refusal
     assert ctensor("predict model.onnx a.svm -o out.csv --zero-based") == ""
     assert_predicted(case.labels, case.scores)
 
-    Path("b.svm").write_text("1 0:0\n")
-    assert ctensor("predict model.onnx a.svm b.svm -o out.csv") == ""
-    assert [row[0] for row in table()[1:-1]] == case.labels
+
+def test_a_model_that_mixes_rows_gets_one_batch_or_none(ctensor):
+    Path("mix.onnx").write_bytes(one_node_model("Softmax", ["x"], [None, None], axis=0))
+    np.save("a.npy", np.ones((2, 1)))
+    ctensor("predict mix.onnx a.npy -o out.npy")
+    assert np.load("out.npy").tolist() == [[0.5], [0.5]]
+    assert "in one batch" in ctensor("predict mix.onnx a.npy a.npy -o out.npy", status=1)
+
+
+def test_xgboost_needs_no_fill_unless_it_leaves_doubt(ctensor, rng):
+    present = sp.csr_array(rng.random((200, 6)) < 0.4, dtype="float32")
+    for X, option in (present, ""), (present * rng.random((200, 6), "float32"), "--fill nan"):
+        X, y = sp.csr_array(X), present.toarray()[:, 0]
+        fitted = XGBClassifier(n_estimators=3, n_jobs=1).fit(X, y)
+        model = convert_xgboost(fitted, initial_types=[("X", FloatTensorType([None, 6]))])
+        Path("trees.onnx").write_bytes(model.SerializeToString())
+        ct.save("a.npz", X)
+        command = "predict trees.onnx a.npz -o out.npy --select probabilities "
+        assert not option or option in ctensor(command, status=1)
+        ctensor(command + option)
+        np.testing.assert_allclose(np.load("out.npy"), fitted.predict_proba(X), atol=1e-5)
+
+
+def test_h5ad_with_a_layer_and_kept_columns(ctensor, case):
+    obs = pd.DataFrame({"donor": pd.Categorical(["a", None] * 300)}, [f"c{i}" for i in range(600)])
+    AnnData(2 * case.X, obs, layers={"counts": case.X.tocsc()}).write_h5ad("a.h5ad")
+    ctensor("predict model.onnx a.h5ad --layer counts --keep obs_names --keep donor -o out.csv")
+    assert [row[:3] for row in table()[1:]] == [
+        [f"c{i}", "" if i % 2 else "a", label] for i, label in enumerate(case.labels)
+    ]
+    assert "no column 'age'" in ctensor("predict model.onnx a.h5ad --keep age -o x.csv", status=1)
 
 
 def test_input_from_a_pipe(ctensor, case):
@@ -126,7 +164,8 @@ def test_lines_of_text(ctensor, case, monkeypatch):
     model = export(LogisticRegression().fit(dense, ["a", "b", "c", "a"] * 500), dense.shape[1])
     Path("text.onnx").write_bytes(model)
     ct.features.from_sklearn(vectorizer).save("words")
-    for content in "\n".join(lines) + "\n", "\ufeff" + "\r\n".join(lines), "\r".join(lines):
+    stray = "\n".join(lines).replace(" pills", "\rpills")
+    for content in stray + "\n", "\ufeff" + "\r\n".join(lines), "\r".join(lines):
         Path("mail.txt").write_bytes(content.encode())
         ctensor("predict text.onnx mail.txt --features words -o out.csv")
         assert_predicted(*reference(model, dense))
@@ -149,7 +188,7 @@ def test_features_that_take_a_matrix(ctensor, case):
     ct.save("a.npz", case.X)
     Path("a.txt").write_text("words\n")
     refusal = ctensor("predict model.onnx a.txt --features weights -o out.csv", status=1)
-    assert "weights cannot take a.txt, read as lines of text" in refusal
+    assert "a.txt, line 1: expected a numeric label" in refusal
     ctensor("predict model.onnx a.npz --features weights -o out.csv")
     assert_predicted(*reference(case.model, weights.transform(case.X).toarray()))
 
@@ -203,14 +242,17 @@ def test_values_that_an_integer_model_cannot_hold_are_not_truncated(ctensor):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("model.onnx late.svm", "late.svm, line 603: expected id:value"),
-        ("model.onnx wide.svm", "wide.svm, line 603: found id 41"),
-        ("model.onnx table.csv --one-based", "as in a CSV file"),
+        ("model.onnx late.svm", "late.svm, line 602: expected id:value"),
+        ("model.onnx wide.svm", "wide.svm, line 602: found id 41"),
+        ("model.onnx table --one-based", "as in a CSV file"),
+        ("model.onnx groups", "as in a file of labels"),
+        ("model.onnx short.svm", "declares 600 rows, but it holds 599"),
+        ("model.onnx rows.svm --keep id", "no named columns"),
         (
             "model.onnx turned.mtx",
             "turned.mtx has 600 columns, but the model takes 40; is it trans",
         ),
-        ("model.onnx cut.mtx", "cut.mtx, line 2: declares"),
+        ("model.onnx cut.mtx", "cut.mtx: cut short"),
         ("model.onnx vector.npy", "vector.npy: expected a numeric matrix"),
         ("model.onnx rows.svm absent.svm", "absent.svm: No such file"),
         ("model.onnx rows.svm --select score", "outputs are output_label, output_probability"),
@@ -228,7 +270,9 @@ def test_errors_leave_the_earlier_output(ctensor, case, line, message):
     rows = Path("rows.svm").read_text()
     Path("late.svm").write_text(rows + "1 2:2,5\n")
     Path("wide.svm").write_text(rows + "1 41:1\n")
-    Path("table.csv").write_text("1,2,3\n")
+    Path("table").write_text("1,2,3\n")
+    Path("groups").write_text("12\n19\n")
+    Path("short.svm").write_text("".join(rows.splitlines(keepends=True)[:-1]))
     Path("two.onnx").write_bytes(one_node_model("Add", ["a", "b"], None))
     Path("total.onnx").write_bytes(one_node_model("ReduceSum", ["x"], None, keepdims=0))
     ct.save("turned.mtx", case.X.T)

@@ -34,3 +34,9 @@ def test_npy_with_a_name():
 
 def test_svmlight_header():
     assert ct.io.read_svmlight(V1 / "rows.svm").X.toarray().tolist() == [[0, 1.5, 0]]
+
+
+def test_svmlight_header_of_one_line():
+    data = ct.io.read_svmlight(V1.with_name("v2") / "rows.svm")
+    assert (data.X.toarray().tolist(), data.y.tolist()) == ([[0, 1.5, 0]], [1])
+    assert data.weights.tolist() == [2]

@@ -110,9 +110,11 @@ def test_svmlight_is_split_by_byte_range_with_one_base_and_width(tmp_path):
     for path, rows in zip(paths, [narrow, DENSE, DENSE[:0]], strict=True):
         ct.io.write_svmlight(path, rows, np.zeros(len(rows)), zero_based=True, header=False)
     for chunk_bytes, chunks in (1, 13), (30, 5), (10**6, 3):
-        X = ct.dask.read(paths, chunk_bytes=chunk_bytes)
+        X = ct.dask.read(paths, zero_based=True, chunk_bytes=chunk_bytes)
         assert (X.shape, X.dtype, X.npartitions >= chunks) == ((22, 6), np.float32, True)
         assert X.compute().toarray().tolist() == np.vstack([narrow, DENSE]).tolist()
+    with pytest.raises(ValueError, match=r"a\.svm: no id 0"):
+        ct.dask.read(paths)
     with pytest.warns(UserWarning, match="zero_based=") as caught:
         assert ct.dask.read(paths[0], chunk_bytes=9, dtype="int8").dtype == np.int8
     assert len(caught) == 1

@@ -12,7 +12,7 @@ from distributed.protocol import deserialize, serialize
 
 import ctensor as ct
 from ctensor import _serving
-from ctensor._cli import _predict, main
+from ctensor._cli import _inputs, main
 from served import classifier
 
 COPIES = 8
@@ -36,7 +36,7 @@ def client(cluster):
 @pytest.fixture
 def case(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_predict, "PART_BYTES", 15_000)
+    monkeypatch.setattr(_inputs, "PART_BYTES", 15_000)
     Path("model.onnx").write_bytes(classifier().model)
     X = ct.vstack([classifier().X] * COPIES)
     ct.io.write_svmlight("rows.svm", X, np.zeros(X.shape[0]), header=False)

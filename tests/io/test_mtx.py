@@ -249,7 +249,7 @@ def test_doubles_keep_their_bits(tmp_path_factory, values):
 
 def test_duplicates_are_written_as_their_sum_in_their_own_dtype(tmp_path):
     ct.save(tmp_path / "m.mtx", ct.SparseTensor.coo([True, True], [[0, 1], [0, 1]], (1, 2)))
-    assert (tmp_path / "m.mtx").read_text().split("\n")[1:] == ["1 2 1", "1 2", ""]
+    assert (tmp_path / "m.mtx").read_text().split("\n")[2:] == ["1 2 1", "1 2", ""]
 
 
 def test_what_the_format_cannot_hold_is_refused(tmp_path):
@@ -266,7 +266,7 @@ def test_compressed_files(read, tmp_path, suffix, codec):
     ct.save(path, read(codec.compress(CLEAN.encode()), path.name))
     assert scipy.io.mmread(codec.open(path)).toarray().tolist() == DENSE
     for damaged in path.read_bytes()[:-9], CLEAN:
-        with pytest.raises(ValueError, match=f"m.mtx{suffix}: cannot be decompressed"):
+        with pytest.raises(ValueError, match=f"m.mtx{suffix}: cut short or damaged"):
             read(damaged, path.name)
 
 
@@ -296,3 +296,23 @@ def test_line_limit(read, monkeypatch):
     assert read(CLEAN.replace("% a note", "%" * 99)).nnz == 3
     with pytest.raises(ValueError, match="line 2: longer than the limit of 100 bytes"):
         read(CLEAN.replace("% a note", "%" * 100))
+
+
+def test_indices_and_sizes_as_r_and_savetxt_print_them(tmp_path):
+    (tmp_path / "a.mtx").write_text(REAL + "1e+05 2 1e+00\n1e+05 2.000e+00 7\n")
+    a = ct.load(tmp_path / "a.mtx")
+    assert (a.shape, a[99_999, 1]) == ((100_000, 2), 7)
+    (tmp_path / "a.mtx").write_text(REAL + "2 2 1\n1.5e+00 2 7\n")
+    with pytest.raises(ValueError, match="line 3: expected a row"):
+        ct.load(tmp_path / "a.mtx")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_are_right_whether_or_not_the_file_is_sorted(tmp_path, seed):
+    cells = np.sort(np.random.default_rng(seed).choice(12, 4, replace=seed % 3 == 0))
+    rows, cols = np.divmod(cells[::-1] if seed % 3 == 1 else cells, 4)
+    lines = "".join(f"{row + 1} {col + 1} 1\n" for row, col in zip(rows, cols, strict=True))
+    (tmp_path / "a.mtx").write_text(REAL + "3 4 4\n" + lines)
+    a, dense = ct.load(tmp_path / "a.mtx"), np.bincount(cells, minlength=12).reshape(3, 4)
+    assert [a[row].toarray().ravel().tolist() for row in range(3)] == dense.tolist()
+    assert a.max() == dense.max()

@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -108,7 +109,7 @@ def test_a_mapped_tensor_outlives_its_file_being_replaced(path):
         (csr_members(format=b"lil"), "expected format .* found 'lil'"),
         (csr_members(shape=[1.0, 4.0]), "expected a shape of integers"),
         (csr_members(ctensor_version=[2]), "layout version 2, but this ctensor reads only 1"),
-        (csr_members(format=b"dia", offsets=[0]), "diagonals of shape"),
+        (csr_members(format=b"dia", offsets=[0]), "format dia cannot have"),
         ({"arr_0": DENSE}, r"expected a sparse matrix, .*\['arr_0'\]"),
     ],
 )
@@ -126,6 +127,39 @@ def test_cut_files(path, mmap):
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match=r"matrix\.npz: .*cut short"):
             ct.load(path, mmap=mmap)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("vast", "changes"),
+    [
+        *(
+            (names, {})
+            for names in ("data", "indices", "indptr", "data indices", "shape", "format")
+        ),
+        ("row", {"format": b"coo", "col": [0]}),
+        ("coords", {"format": b"coo"}),
+        ("offsets", {"format": b"dia", "data": [[1.0]]}),
+    ],
+)
+def test_lengths_are_compared_before_anything_is_inflated(path, vast, changes, mmap):
+    np.savez_compressed(
+        path, **csr_members(**changes, **dict.fromkeys(vast.split(), np.zeros(500_000, "int32")))
+    )
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=f"'{vast.split()[0]}'"):
+        ct.load(path, mmap=mmap)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000
+
+
+@pytest.mark.filterwarnings("ignore:.*Python 2")
+def test_a_header_from_python_2(tmp_path):
+    np.save(path := tmp_path / "old.npy", DENSE)
+    path.write_bytes(path.read_bytes().replace(b"(4, 6), }  ", b"(4L, 6L), }"))
+    assert b"4L" in path.read_bytes()
+    assert ct.load(path).tolist() == DENSE.tolist()
 
 
 @both_ways

@@ -1,11 +1,14 @@
 import gzip
 import os
+import pickle
 import threading
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
@@ -13,7 +16,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 import ctensor as ct
 from ctensor.io import _svmlight_writer, _text
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*Text file input has been deprecated")
 
 CLEAN = "1 1:0.5 3:2 # a note\n-1 2:-4e1\n0\n"
 DENSE = [[0.5, 0, 2], [0, -40, 0], [0, 0, 0]]
@@ -111,7 +114,7 @@ def test_a_base_that_the_file_cannot_settle_warns_once_at_the_caller(write):
         assert ct.io.read_svmlight(write(CLEAN)).X.toarray().tolist() == DENSE
     assert [warning.filename for warning in caught] == [__file__]
     with pytest.warns(UserWarning, match="zero_based=") as caught:
-        assert len(list(ct.io.iter_svmlight([write(CLEAN)] * 2, 1, n_features=9))) == 6
+        assert len(list(ct.io.iter_svmlight([write(CLEAN)] * 2, 1))) == 6
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -200,18 +203,113 @@ def test_batches_add_up_to_the_whole(tmp_path, rng, monkeypatch, threads, name):
         assert np.concatenate([part.qid for part in parts]).tolist() == qid.tolist() * 2
 
 
-def test_the_last_shard_settles_the_first_batch(write, small_blocks):
-    shards = [write("1,2 1:1\n" * 20, "a"), write("3 2:1\n" * 20 + "4 0:1 5:1\n", "b")]
-    batches = list(ct.io.iter_svmlight(shards, 21))
+def test_a_late_row_settles_the_first_batch(write, small_blocks):
+    path = write("1,2 1:1\n" * 20 + "3 2:1\n" * 20 + "4 0:1 5:1\n")
+    batches = list(ct.io.iter_svmlight(path, 21))
     assert batches[0].X.toarray()[0].tolist() == [0, 1, 0, 0, 0, 0]
     assert batches[0].y == [(1, 2)] * 20 + [(3,)]
 
 
+@pytest.mark.parametrize(
+    ("text", "options"), [("1 2:5", {"n_features": 4}), ("# Number of features: 4\n1 2:5", {})]
+)
+def test_a_known_width_that_both_bases_fit_is_refused(write, text, options):
+    for read in ct.io.read_svmlight, partial(ct.io.iter_svmlight, batch_rows=1):
+        with pytest.raises(ValueError, match=r"rows\.svm: .*zero_based=True .*zero_based=False"):
+            read(write(text), **options)
+
+
+@pytest.mark.parametrize("sure", ["1 0:1", "# one-based\n1 1:1", "# zero-based\n1 1:1", "1 4:1"])
+def test_one_file_does_not_speak_for_another(write, sure):
+    paths = [write(sure, "a"), write("1 2:1", "b")]
+    for order in paths, paths[::-1]:
+        with pytest.raises(ValueError, match="/b: no id 0"):
+            ct.io.iter_svmlight(order, 5, n_features=4 if "4" in sure else None)
+
+
+def test_joined_files_must_agree(write, tmp_path):
+    for zero_based in True, False:
+        ct.io.write_svmlight(tmp_path / str(zero_based), [[0, 7, 0]], [1], zero_based=zero_based)
+    zero, one = (tmp_path / "True").read_bytes(), (tmp_path / "False").read_bytes()
+    assert ct.io.read_svmlight(write(one + one)).X.toarray().tolist() == [[0, 7, 0]] * 2
+    for joined in zero + one, one + zero:
+        with pytest.raises(ValueError, match="line 3: .*were two files joined"):
+            ct.io.read_svmlight(write(joined))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1:0.5 0:3 4:1\n0:2 0:7 2:5\n",
+        "-1:2 0:1\n1:3 4:1\n",
+        "1.5:2 0:1 4:2\n",
+        "1:2 qid:1 0:1 4:1\n",
+    ],
+)
+def test_row_weights_read_as_xgboost_reads_them(write, text):
+    theirs = xgboost.DMatrix(f"{write(text)}?format=libsvm")
+    for data in ct.io.read_svmlight(write(text)), *ct.io.iter_svmlight(write(text), 9):
+        data = pickle.loads(pickle.dumps(data))
+        assert data.X.toarray().tolist() == theirs.get_data().toarray().tolist()
+        assert data.y.tolist() == theirs.get_label().tolist()
+        assert data.weights.tolist() == theirs.get_weight().tolist()
+
+
+@pytest.mark.parametrize("text", ["1:2 3:4\n", "1:2 3:4\n0 3:1\n", "0 3:1\n1:2 3:4\n"])
+def test_a_pair_that_may_be_a_weight_or_a_feature(write, text):
+    read, row = partial(ct.io.read_svmlight, write(text), zero_based=True), int(text[0] == "0")
+    with pytest.raises(ValueError, match="weighted=True or weighted=False"):
+        read()
+    data = read(weighted=True)
+    assert (data.X[row].toarray().ravel().tolist(), data.weights[row]) == ([0, 0, 0, 4], 2)
+    for data in read(weighted=False), read(multilabel=True):
+        assert (data.X[row].toarray().ravel().tolist(), data.y[row]) == ([0, 2, 0, 4], ())
+        assert data.weights is None
+
+
+@pytest.mark.parametrize("counts", ["2 8 4\n", "\ufeff2\t8\r\n", "# tags\n\n2 8 4\n"])
+def test_a_line_of_counts(write, counts):
+    path = write(counts + "0,3 0:1\n4:2\n")
+    for data in ct.io.read_svmlight(path), *ct.io.iter_svmlight(path, 9):
+        assert data.X.toarray().tolist() == [[1] + [0] * 7, [0, 0, 0, 0, 2, 0, 0, 0]]
+        assert data.y == [(0, 3), ()]
+    with pytest.raises(ValueError, match="declares 2 rows, but it holds 1"):
+        ct.io.read_svmlight(write(counts + "0,3 0:1\n"))
+
+
+def test_ids_as_r_prints_them(write):
+    X = ct.io.read_svmlight(write("1 0:1 1e+05:2\n")).X
+    assert (X.shape, X[0, 100_000]) == ((1, 100_001), 2)
+
+
+@pytest.mark.parametrize("label", [2**53 + 1, -(2**62) - 1, 2**64 - 1])
+def test_a_label_that_float64_rounds_is_refused(write, tmp_path, label):
+    with pytest.raises(ValueError, match=f"line 2: .*float64 holds exactly, found '{label}'"):
+        ct.io.read_svmlight(write(f"{2**60} 0:1\n{label} 0:1\n"))
+    for y in [label], [(0.5, label)], np.array([label]):
+        with pytest.raises(ValueError, match=f"y holds {label}"):
+            ct.io.write_svmlight(tmp_path / "out", [[1]], y)
+
+
+@pytest.mark.parametrize("weights", [None, [0.5, 2]])
+def test_xgboost_reads_what_is_written(tmp_path, weights):
+    X, path = [[0, 1.5, 0], [0, 0, 2]], tmp_path / "rows.svm"
+    ct.io.write_svmlight(path, X, [0, 1], weights=weights, zero_based=True)
+    theirs, ours = xgboost.DMatrix(f"{path}?format=libsvm"), ct.io.read_svmlight(path)
+    assert theirs.get_data().toarray().tolist() == ours.X.toarray().tolist() == X
+    assert theirs.get_label().tolist() == ours.y.tolist() == [0, 1]
+    assert theirs.get_weight().tolist() == (weights or [])
+    assert ours.weights.tolist() == weights if weights else ours.weights is None
+
+
+def test_labels_may_mix_numbers_and_tuples(tmp_path):
+    ct.io.write_svmlight(tmp_path / "rows", np.eye(3), [3, (1, 2), ()])
+    assert ct.io.read_svmlight(tmp_path / "rows").y == [(3,), (1, 2), ()]
+
+
 def test_shards_must_agree(write):
     zero, one = write("# zero-based\n1 qid:1 1:1", "a"), write("# one-based\n1 1:1", "b")
-    with pytest.raises(
-        ValueError, match="a: its header says zero-based, and that of .*b one-based"
-    ):
+    with pytest.raises(ValueError, match="a: its ids are zero-based, and those of .*b one-based"):
         ct.io.iter_svmlight([zero, one], 5)
     with pytest.raises(ValueError, match="b, line 2: no qid, but earlier rows have one"):
         list(ct.io.iter_svmlight([zero, one], 5, zero_based=True))
@@ -270,6 +368,9 @@ def test_written_rows_are_sorted_summed_and_short(tmp_path):
         ({"y": np.ones((2, 2))}, ValueError, r"it has shape \(2, 2\)"),
         ({"y": ["ham", "spam"]}, TypeError, "y must hold real numbers"),
         ({"y": None}, TypeError, "y must have a label, .* but is a NoneType"),
+        ({"weights": [1]}, ValueError, "weights must be 2 real numbers"),
+        ({"weights": [1, 1], "y": [(), 1]}, ValueError, "exactly one label"),
+        ({"X": np.ones((2, 0)), "y": [(), ()]}, ValueError, "needs a column"),
         ({"qid": [1]}, ValueError, r"qid must have shape \(2,\)"),
         ({"qid": [1.5, 2]}, TypeError, "qid must hold integers"),
         ({"X": np.ones(2)}, ValueError, "X must be a matrix"),

@@ -57,3 +57,63 @@ def test_a_missing_file(folder):
     (folder / "genes.tsv").unlink()
     with pytest.raises(FileNotFoundError, match="features.tsv.gz, .*genes.tsv"):
         ct.io.read_10x(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *(("genes.tsv", f"E1{mark}A\nE2{mark}B\nE3{mark}C\n") for mark in (",", ";", ", ")),
+        ("genes.tsv", '"E1"\t"A"\n"E2"\t"B"\n"E3"\t"C"\n\t\n'),
+        ("genes.tsv", '"1","E1","A"\n"2","E2","B"\n"3","E3","C"\n'),
+        ("barcodes.tsv", "0\tAAC-1\n1\tGGT-1\n"),
+        ("barcodes.tsv", '"AAC-1"\n"GGT-1"\n'),
+        ("features.tsv", "E1\tA\tGene Expression\nE2\tB\tGene Expression\nE3\tC\tCustom\n"),
+    ],
+)
+def test_names_as_r_and_pandas_save_them(folder, name, content):
+    (folder / "genes.tsv").write_text("E1\tA\nE2\tB\nE3\tC\n")
+    (folder / name).write_text(content)
+    data = ct.io.read_10x(folder)
+    assert data[1:4] == (["AAC-1", "GGT-1"], ["E1", "E2", "E3"], ["A", "B", "C"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("genes.tsv", "id\tname\nE1\tA\nE2\tB\nE3\tC\n", "'name'.* is a header"),
+        ("genes.tsv", "E1 A\nE2 B\nE3 C\n", "found spaces"),
+        ("genes.tsv", '"E1" "A"\n"E2" "B"\n"E3" "C"\n', "expected tabs"),
+        ("genes.tsv", "4\tE1\tA\n7\tE2\tB\n9\tE3\tC\n", "row numbers"),
+        ("barcodes.tsv", "4\tAAC-1\n9\tGGT-1\n", "row numbers"),
+        ("barcodes.tsv", "1 AAC-1\n2 GGT-1\n", "row numbers"),
+        ("features.tsv", "F1\nF2\nF3\n", "differs from .*genes.tsv"),
+        ("matrix.mtx", MATRIX.split("\n")[0] + "\n2 3 0\n", "cells by features"),
+    ],
+)
+def test_refusals_name_the_cause(folder, name, content, message):
+    (folder / name).write_text(content)
+    with pytest.raises(ValueError, match=f"{name}: .*{message}"):
+        ct.io.read_10x(folder)
+
+
+def test_a_file_beside_its_gzipped_copy(folder):
+    (folder / "matrix.mtx.gz").write_bytes(gzip.compress(MATRIX.encode()))
+    assert ct.io.read_10x(folder).X.sum() == 13
+    (folder / "matrix.mtx").write_text(MATRIX.replace("7", "8"))
+    with pytest.raises(ValueError, match=r"matrix\.mtx\.gz: differs from"):
+        ct.io.read_10x(folder)
+
+
+def test_peaks_and_a_prefix_that_is_the_only_one(folder):
+    (folder / "genes.tsv").unlink()
+    (folder / "peaks.bed").write_text("# id=a\nchr1\t5\t9\nchr1\t20\t30\nchrX\t1\t2\n")
+    for path in list(folder.iterdir()):
+        path.rename(folder / f"GSM1_{path.name}")
+    data = ct.io.read_10x(folder)
+    assert (data.feature_ids, data.feature_types[0]) == (
+        ["chr1:5-9", "chr1:20-30", "chrX:1-2"],
+        "Peaks",
+    )
+    (folder / "GSM2_matrix.mtx").write_text(MATRIX)
+    with pytest.raises(ValueError, match=r"prefix=, one of \['GSM1_', 'GSM2_'\]"):
+        ct.io.read_10x(folder)

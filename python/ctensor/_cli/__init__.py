@@ -9,19 +9,25 @@ from typing import Any
 
 from ctensor._cli._arguments import parser
 
+_OPTIONS = {
+    "zero_based=True": "--zero-based",
+    "zero_based=False": "--one-based",
+    "weighted=True": "--weighted",
+    "weighted=False": "--unweighted",
+    "n_features and zero_based": "--zero-based or --one-based, and any width the model lacks,",
+    " (n_features)": "",
+    "fill=0": "--fill 0",
+    "fill=np.nan": "--fill nan",
+    "fill=nan": "--fill nan",
+    "pass layer=": "pass --layer",
+    "pass prefix=": "pass --prefix",
+}
+
 
 def say(kind: str, message: object) -> None:
     """Print one line on standard error, in the command line's words for the arguments."""
     text = " ".join(str(message).split())
-    for argument, option in (
-        ("zero_based=True", "--zero-based"),
-        ("zero_based=False", "--one-based"),
-        (
-            "n_features and zero_based",
-            "--zero-based or --one-based, and any width the model lacks,",
-        ),
-        (" (n_features)", ""),
-    ):
+    for argument, option in _OPTIONS.items():
         text = text.replace(argument, option)
     printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     print(f"ctensor: {kind}: {printable}", file=sys.stderr)

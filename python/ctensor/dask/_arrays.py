@@ -16,8 +16,9 @@ from ctensor._extras import require
 from ctensor._files import FileError, FilePath
 from ctensor._interop import sparse
 from ctensor._serving import Model, version_of
-from ctensor.io import _batches, _layout, _svmlight
+from ctensor.io import _formats, _svmlight, _svmlight_ids
 from ctensor.io._arguments import path_list, whole
+from ctensor.io._batches import Outline
 from ctensor.io._formats import format_of, load
 from ctensor.io._text import Text
 
@@ -57,14 +58,16 @@ def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
     return dask.compute(*(dask.delayed(in_worker)(partial(function, item)) for item in items))
 
 
-def _read_matrix(path: str, outline: _batches.Outline, dtype: DTypeLike) -> SparseTensor:
+def _read_matrix(path: str, outline: Outline, dtype: DTypeLike) -> SparseTensor:
     matrix = sparse(load(path), "csr", dtype=dtype)
     if matrix.shape != outline.shape:
         raise FileError(f"{path}: changed after it was opened")
     return matrix
 
 
-def _read_text(seen: _layout.Survey, layout: _layout.Layout, dtype: DTypeLike) -> SparseTensor:
+def _read_text(
+    seen: _svmlight_ids.Survey, layout: _svmlight_ids.Layout, dtype: DTypeLike
+) -> SparseTensor:
     matrix = _svmlight.read_part(seen.text, layout, dtype)
     if matrix.shape[0] != seen.rows:
         raise FileError(f"{seen.text.path}: changed after it was opened")
@@ -72,7 +75,7 @@ def _read_text(seen: _layout.Survey, layout: _layout.Layout, dtype: DTypeLike) -
 
 
 def _plan_matrices(paths: list[str], dtype: DTypeLike | None) -> tuple[list[Any], list[int], Any]:
-    outlines = _map(_batches.outline, paths)
+    outlines = _map(_formats.outline, paths)
     width = outlines[0].shape[1]
     for path, outline in zip(paths, outlines, strict=True):
         if outline.shape[1] != width:
@@ -85,10 +88,10 @@ def _plan_matrices(paths: list[str], dtype: DTypeLike | None) -> tuple[list[Any]
 
 
 def _plan_texts(
-    texts: list[Text], options: _layout.Options, dtype: DTypeLike | None
+    texts: list[Text], options: _svmlight_ids.Options, dtype: DTypeLike | None
 ) -> tuple[list[Any], list[int], Any]:
-    surveys = _map(_layout.survey, texts)
-    _svmlight.refuse_table(surveys[0])
+    surveys = _map(partial(_svmlight_ids.survey, weighted=options.weighted), texts)
+    _svmlight.refuse_tables(surveys)
     layout = options.decide(surveys)
     meta = _empty(layout.width, "float32" if dtype is None else dtype)
     readers = [partial(_read_text, seen, layout, meta.dtype) for seen in surveys]
@@ -106,33 +109,33 @@ def read(
     *,
     n_features: int | None = None,
     zero_based: bool | None = None,
+    weighted: bool | None = None,
     dtype: DTypeLike | None = None,
     chunk_bytes: int = 64 << 20,
 ) -> Any:
     """Open files as one dask array of CSR chunks, with their rows in the order given.
 
     A path may be a pattern, such as "day*.svm". The files are either all svmlight, or all .npz,
-    .npy or .mtx. Each is one chunk, except that plain svmlight is cut every `chunk_bytes`. Sizes
+    .npy, .mtx or .h5ad. Each is one chunk, but plain svmlight is cut every `chunk_bytes`. Sizes
     are found at once, on the current scheduler, whose workers must see the same paths.
-    `n_features` and `zero_based` are for svmlight, and are settled once for all the files as
-    `ctensor.io.read_svmlight` does for one.
+    `n_features`, `zero_based` and `weighted` are for svmlight, as in `ctensor.io.iter_svmlight`.
     """
     names = [os.path.abspath(name) for path in path_list(paths, "paths") for name in _matches(path)]
-    options = _layout.Options(n_features, zero_based)
+    options = _svmlight_ids.Options(n_features, zero_based, weighted)
     step = whole(chunk_bytes, "chunk_bytes", least=1)
     versions = [version_of(name) for name in names]
     matrices = [name for name in names if format_of(name)]
     if not matrices:
         texts = [part for name in names for part in Text(name).split(step)]
         readers, rows, meta = _plan_texts(texts, options, dtype)
-    elif len(matrices) == len(names) and options == _layout.Options():
+    elif len(matrices) == len(names) and options == _svmlight_ids.Options():
         readers, rows, meta = _plan_matrices(names, dtype)
     else:
         raise ValueError(
             f"{matrices[0]} is not svmlight, so it cannot be read with svmlight files, "
             "n_features or zero_based"
         )
-    token = dask.base.tokenize(versions, n_features, zero_based, meta.dtype, step)
+    token = dask.base.tokenize(versions, n_features, zero_based, weighted, meta.dtype, step)
     return _stacked(f"read-{token}", [(partial(in_worker, one),) for one in readers], rows, meta)
 
 

@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ctensor._ctensor import Tensor
 from ctensor._files import FilePath, as_path
 
 
@@ -22,6 +24,15 @@ def check_switch(value: object, name: str) -> None:
     """Refuse what would pass for True by accident, such as "auto"."""
     if value is not None and not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True, False or None, not {value!r}")
+
+
+def with_all_digits(tensor: Any) -> Any:
+    """Return Python floats as float64, where a Tensor would choose float32."""
+    if isinstance(tensor, list | tuple | float | complex):
+        with suppress(ValueError):  # it is ragged, which a Tensor explains better
+            if (array := np.asarray(tensor)).dtype.kind in "fc":
+                return Tensor(tensor, dtype=array.dtype)
+    return tensor
 
 
 def path_list(paths: FilePath | Sequence[FilePath], name: str) -> list[str]:

@@ -1,18 +1,17 @@
-"""The rows of an .npz, .npy or .mtx matrix in batches, in order and in bounded memory."""
+"""What the formats share to give a matrix's rows in batches, in order and in bounded memory."""
 
 import tempfile
-from collections.abc import Iterator
-from functools import partial
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
-from ctensor._files import FileError
-from ctensor.io import _mtx, _npy, _npz, _spill
-from ctensor.io._formats import format_of, load
+from ctensor.io import _spill
 from ctensor.io._spill import BATCH_SIZE
+
+Batch = SparseTensor | NDArray[Any]  # CSR, or rows of a dense file
 
 
 class Outline(NamedTuple):
@@ -22,61 +21,46 @@ class Outline(NamedTuple):
     dtype: np.dtype[Any]
 
 
-class _SeenEnough(Exception):
-    pass
+class Stream:
+    """A stored one-dimensional array, which `read(start, count)` is asked for in order."""
 
-
-def _stop_at(entries: SparseTensor) -> None:
-    raise _SeenEnough(Outline(entries.shape, entries.dtype))
-
-
-def _any_outline(path: str) -> Outline:
-    kind = format_of(path)
-    if kind == "npz":
-        with _npz.opened(path) as archive:
-            return Outline(archive.shape, archive.open("data")[0].dtype.newbyteorder("="))
-    try:
-        tensor = _mtx.read(path, _stop_at) if kind == "mtx" else load(path, mmap=True)
-    except _SeenEnough as stop:
-        return Outline(*stop.args[0])
-    return Outline(tensor.shape, tensor.dtype.newbyteorder("="))
-
-
-def outline(path: str) -> Outline:
-    """Read as little of a file as gives its matrix's shape and dtype."""
-    found = _any_outline(path)
-    if len(found.shape) != 2 or min(found.shape) < 0 or found.dtype.kind not in "biufc":
-        raise FileError(
-            f"{path}: expected a numeric matrix, found {found.dtype} of shape {found.shape}"
-        )
-    return found
-
-
-class _Stream:
-    """A one-dimensional array of an archive, read from start to end."""
-
-    def __init__(self, archive: _npz.Archive, name: str) -> None:
-        self._name, (self._header, self._file) = name, archive.open(name)
-        if len(self._header.shape) != 1:
-            raise ValueError(f"'{name}' must have one dimension, not shape {self._header.shape}")
-        self.left = self._header.shape[0]
+    def __init__(
+        self, name: str, shape: tuple[int, ...], read: Callable[[int, int], NDArray[Any]]
+    ) -> None:
+        if len(shape) != 1:
+            raise ValueError(f"'{name}' must have one dimension, not shape {shape}")
+        self.name, self.length, self.left, self._read = name, shape[0], shape[0], read
 
     def take(self, count: int) -> NDArray[Any]:
+        """Return the next `count` items."""
         if not 0 <= count <= self.left:
             raise ValueError(
-                f"the indices call for {count} more of '{self._name}'; {self.left} are left"
+                f"the indices call for {count} more of '{self.name}'; {self.left} are left"
             )
         self.left -= count
-        return self._header._replace(shape=(count,)).read_data(self._file)
+        return self._read(self.length - self.left - count, count)
 
     def finish(self) -> None:
+        """Refuse items that nothing took."""
         if self.left:
-            raise ValueError(f"'{self._name}' has {self.left} more items than the rest calls for")
+            raise ValueError(f"'{self.name}' has {self.left} more items than the rest calls for")
 
 
-def _compressed_lines(archive: _npz.Archive, count: int, length: int) -> Iterator[SparseTensor]:
-    """Yield the `count` rows of a CSR archive, or the columns of a CSC one as rows."""
-    streams = values, inner, outer = [_Stream(archive, n) for n in ("data", "indices", "indptr")]
+def check_length(name: str, shape: Sequence[int], length: int, reason: str) -> None:
+    """Refuse an array by its header, before its data is read or inflated."""
+    if tuple(shape) != (length,):
+        raise ValueError(f"'{name}' has shape {tuple(shape)}; expected ({length},) from {reason}")
+
+
+def check_last_pointer(pointers: Any, entries: int) -> None:
+    """Refuse row pointers that do not span the entries, before those are read."""
+    if pointers[-1] != entries:
+        raise ValueError(f"'indptr' ends at {pointers[-1]}, but 'data' has {entries} items")
+
+
+def _compressed_lines(streams: Sequence[Stream], count: int, length: int) -> Iterator[SparseTensor]:
+    """Yield the `count` rows of a CSR matrix, or the columns of a CSC one as rows."""
+    values, inner, outer = streams
     pointers, line = outer.take(1), 0
     if pointers[0] != 0:
         raise ValueError(f"'indptr' must start at 0, not {pointers[0]}")
@@ -98,23 +82,41 @@ def _compressed_lines(archive: _npz.Archive, count: int, length: int) -> Iterato
         stream.finish()
 
 
-def _spill_columns(archive: _npz.Archive, file: IO[bytes]) -> None:
+def _entries_of_columns(streams: Sequence[Stream], shape: Sequence[int]) -> Iterator[SparseTensor]:
     first = 0
-    for columns in _compressed_lines(archive, archive.shape[1], archive.shape[0]):
+    for columns in _compressed_lines(streams, shape[1], shape[0]):
         entries = columns.asformat("coo")
         col, row = entries._coords()
-        axes = row, col + np.int64(first)
-        _spill.append(file, SparseTensor("coo", entries.values, {"coords": axes}, archive.shape))
+        yield SparseTensor("coo", entries.values, {"coords": (row, col + np.int64(first))}, shape)
         first += columns.shape[0]
 
 
-def _spill_coordinates(archive: _npz.Archive, file: IO[bytes]) -> None:
-    streams = [_Stream(archive, name) for name in ("data", "row", "col")]
+def _entries(streams: Sequence[Stream], shape: Sequence[int]) -> Iterator[SparseTensor]:
     while count := min(BATCH_SIZE, streams[0].left):
         values, row, col = (stream.take(count) for stream in streams)
-        _spill.append(file, SparseTensor("coo", values, {"coords": (row, col)}, archive.shape))
+        yield SparseTensor("coo", values, {"coords": (row, col)}, shape)
     for stream in streams:
         stream.finish()
+
+
+def streamed(format: str, streams: Sequence[Stream], matrix: Outline) -> Iterator[SparseTensor]:
+    """Yield the rows of "csr" or "csc" (data, indices, indptr), or of "coo" (data, row, col)."""
+    rows, width = matrix.shape
+    if format == "csr":
+        yield from _compressed_lines(streams, rows, width)
+        return
+    with tempfile.TemporaryFile() as file:
+        for entries in (_entries if format == "coo" else _entries_of_columns)(
+            streams, matrix.shape
+        ):
+            _spill.append(file, entries)
+        yield from _spill.in_row_order(file, matrix.dtype, range(rows), width)
+
+
+def dense_runs(shape: Sequence[int], size: int = 0) -> Iterator[slice]:
+    """Cut a dense matrix into runs of rows with about `size` items."""
+    step = max(1, (size or BATCH_SIZE) // max(1, shape[1]))
+    return (slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step))
 
 
 def row_runs(X: SparseTensor, size: int) -> Iterator[slice]:
@@ -127,35 +129,27 @@ def row_runs(X: SparseTensor, size: int) -> Iterator[slice]:
         start = stop
 
 
-def _cut(tensor: Any) -> Iterator[Any]:
-    """Yield the rows of a matrix that is already loaded or mapped."""
-    if isinstance(tensor, SparseTensor):
-        rows = tensor.asformat("csr")
-        yield from (rows[run] for run in row_runs(rows, BATCH_SIZE))
-        return
-    step = max(1, BATCH_SIZE // max(1, tensor.shape[1]))
-    for start in range(0, tensor.shape[0], step):
-        yield np.asarray(tensor)[start : start + step]
+def cut(matrix: Batch) -> Iterator[Batch]:
+    """Yield the rows of a matrix that is in memory."""
+    if isinstance(matrix, SparseTensor):
+        rows = matrix.asformat("csr")
+        return (rows[run] for run in row_runs(rows, BATCH_SIZE))
+    return (matrix[run] for run in dense_runs(matrix.shape))
 
 
-def batches(path: str) -> Iterator[SparseTensor | NDArray[Any]]:
-    """Yield every row of the file's matrix, as CSR or, from a dense file, as they are."""
-    (rows, width), dtype = outline(path)
-    kind = format_of(path)
-    with tempfile.TemporaryFile() as file:
-        if kind == "npy":
-            yield from _cut(_npy.load(path, mapped=True))
-        elif kind == "mtx":
-            rest = _mtx.read(path, partial(_spill.append, file))
-            spilled = _spill.in_row_order(file, dtype, range(rows), width)
-            yield from spilled if isinstance(rest, SparseTensor) else _cut(rest)
-        else:
-            with _npz.opened(path) as archive:
-                if archive.format == "csr":
-                    yield from _compressed_lines(archive, rows, width)
-                elif archive.format == "csc" or "row" in archive:
-                    spill = _spill_columns if archive.format == "csc" else _spill_coordinates
-                    spill(archive, file)
-                    yield from _spill.in_row_order(file, dtype, range(rows), width)
-                else:
-                    yield from _cut(archive.tensor())
+def regrouped(
+    blocks: Iterable[Any], rows: int, length: Callable[[Any], int]
+) -> Iterator[list[tuple[Any, slice]]]:
+    """Yield the runs of consecutive blocks that make up each batch of `rows` rows."""
+    parts, missing = [], rows
+    for block in blocks:
+        start = 0
+        while start < length(block):
+            run = slice(start, min(start + missing, length(block)))
+            parts.append((block, run))
+            start, missing = run.stop, missing - (run.stop - start)
+            if not missing:
+                yield parts
+                parts, missing = [], rows
+    if parts:
+        yield parts

@@ -1,13 +1,10 @@
 """Arrays in numpy's .npy format, on their own or inside an archive. Nothing is unpickled."""
 
+import io
 import math
 import mmap
 import os
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -15,42 +12,16 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ctensor._ctensor import Tensor
-from ctensor._files import FileError, FilePath, replacing
+from ctensor._files import FilePath, naming_errors, reading, replacing
+from ctensor.io import _batches
+from ctensor.io._batches import Batch, Outline
 
 _BYTES_AT_ONCE = 1 << 18
 _MAX_HEADER_BYTES = 10_000
-# numpy compiles each header as Python, which takes longer than all the rest of mapping a file.
-_HEADER = re.compile(
-    rb"""\{\s*+(?:(?:
-        ['"]descr['"]:\s*+['"](?P<descr>[<>|=]?[A-Za-z]\d*)['"]
-        | ['"]fortran_order['"]:\s*+(?P<fortran>True|False)
-        | ['"]shape['"]:\s*+\((?P<shape>[\d,\ ]*)\)
-    )[\s,]*+){3}\}\s*""",
-    re.VERBOSE,
-)
+# A column-major file takes a read for each column of a batch, so its batches are large.
+_PANEL_ITEMS = 1 << 23
 # A named tensor's name follows its data, where numpy does not look.
 _NAME_MARK = b"\x93CTENSOR-NAME\x01"
-# zipfile raises RuntimeError for encrypted members and for features that it lacks.
-_DAMAGE = (
-    ValueError,
-    TypeError,
-    OverflowError,
-    EOFError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
-
-
-@contextmanager
-def naming_errors(path: FilePath) -> Iterator[None]:
-    """Turn whatever numpy, zipfile or a constructor makes of a bad file into one kind of error."""
-    try:
-        yield
-    except FileError:
-        raise
-    except _DAMAGE as error:
-        raise FileError(f"{os.fsdecode(path)}: {str(error) or 'the file ends early'}") from None
 
 
 def encode_name(name: str) -> bytes:
@@ -76,12 +47,12 @@ class Header(NamedTuple):
         major, minor = npy.read_magic(file)
         if major not in (1, 2, 3) or minor:
             raise ValueError(f"expected .npy version 1.0 to 3.0, found {major}.{minor}")
-        length = int.from_bytes(file.read(2 if major == 1 else 4), "little")
-        text = file.read(min(length, _MAX_HEADER_BYTES))
-        if len(text) < length or not (found := _HEADER.fullmatch(text)) or None in found.groups():
-            raise ValueError(f"expected the header of a plain array, found {text.strip()!r:.100}")
-        shape = tuple(map(int, found["shape"].replace(b",", b" ").split()))
-        header = cls(shape, found["fortran"] == b"True", np.dtype(found["descr"].decode()))
+        length = file.read(2 if major == 1 else 4)  # numpy would read 4 GB before refusing it
+        text = file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+        parse = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        header = cls(*parse(io.BytesIO(length + text)))
+        if min(header.shape, default=0) < 0:
+            raise ValueError(f"an array has the shape {header.shape}")
         if header.dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded")
         if header.nbytes > end - file.tell():
@@ -90,6 +61,11 @@ class Header(NamedTuple):
                 f"bytes, but {end - file.tell()} are left: it is cut short or damaged"
             )
         return header
+
+    @property
+    def outline(self) -> Outline:
+        """The shape, and the dtype in the machine's byte order."""
+        return Outline(self.shape, self.dtype.newbyteorder("="))
 
     @property
     def nbytes(self) -> int:
@@ -126,10 +102,37 @@ def write_array(file: IO[bytes], array: NDArray[Any]) -> None:
         file.write(data[start : start + _BYTES_AT_ONCE])  # type: ignore[arg-type]
 
 
-def load(path: FilePath, mapped: bool) -> Tensor:
+def _read_header(file: IO[bytes]) -> Header:
+    return Header.read(file, os.fstat(file.fileno()).st_size)
+
+
+def outline(path: str) -> Outline:
+    """Read a file's header."""
+    with reading(path) as file, naming_errors(path):
+        return _read_header(file).outline
+
+
+def batches(path: str) -> Iterator[Batch]:
+    """Yield the rows. They are read, since a mapped file that shrinks ends the process."""
+    with reading(path) as file, naming_errors(path):
+        header = _read_header(file)
+        (rows, width), start = header.shape, file.tell()
+        for run in _batches.dense_runs(header.shape, _PANEL_ITEMS if header.fortran_order else 0):
+            count = run.stop - run.start
+            if not header.fortran_order:
+                yield header._replace(shape=(count, width)).read_data(file)
+                continue
+            panel = np.empty((width, count), header.dtype)
+            for column, items in enumerate(panel):
+                file.seek(start + (column * rows + run.start) * header.dtype.itemsize)
+                file.readinto(items.view(np.uint8))
+            yield from _batches.cut(panel.T)
+
+
+def load(path: FilePath, mapped: bool = False) -> Tensor:
     """Read or map an .npy file."""
-    with open(path, "rb") as file, naming_errors(path):
-        header = Header.read(file, os.fstat(file.fileno()).st_size)
+    with reading(path) as file, naming_errors(path):
+        header = _read_header(file)
         start = file.tell()
         array = header.view(map_file(file), start) if mapped else header.read_data(file)
         file.seek(start + header.nbytes)

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
-from ctensor._files import FilePath, replacing
-from ctensor.io import _npy
+from ctensor._files import FilePath, naming_errors, reading, replacing
+from ctensor.io import _batches, _npy
+from ctensor.io._batches import Batch, Outline, check_last_pointer, check_length
 
 VERSION = 1
 COMPRESSED = {"csr": "csr", "csc": "csc", "bsr": "block_sparse"}
@@ -27,6 +28,7 @@ _ZIP64_EXTRA_BYTES = 20
 _PADDING = struct.Struct("<HHH")  # the extra field of Android's zipalign: id, length, alignment
 _PADDING_ID = 0xD935
 _MAX_DEFLATE_RATIO = 1032
+_MAX_NOTE_BYTES = 1 << 16  # of the members that hold the version, the format and the shape
 
 
 class Archive:
@@ -40,9 +42,11 @@ class Archive:
         self._length = os.fstat(file.fileno()).st_size
         self._pages = _npy.map_file(file) if mapped else None
         self._members = {info.filename.removesuffix(".npy"): info for info in self._zip.infolist()}
-        if "ctensor_version" in self and (version := self["ctensor_version"].item()) != VERSION:
+        self._opened: dict[str, tuple[_npy.Header, Any]] = {}
+        version = self._note("ctensor_version").item() if "ctensor_version" in self else VERSION
+        if version != VERSION:
             raise ValueError(f"has layout version {version}, but this ctensor reads only {VERSION}")
-        kind, shape = self["format"].item(), self["shape"]
+        kind, shape = self._note("format").item(), self._note("shape")
         self.format: str = kind.decode("ascii") if isinstance(kind, bytes) else kind
         if self.format not in (*COMPRESSED, "coo", "dia"):
             raise ValueError(
@@ -69,18 +73,17 @@ class Archive:
             raise ValueError(f"'{name}' declares {info.file_size} bytes, more than the file holds")
         return info
 
-    def open(self, name: str) -> tuple[_npy.Header, IO[bytes]]:
-        """Return an array's header, and a stream of its data."""
-        info = self._member(name)
-        stream = self._zip.open(info)
-        return _npy.Header.read(stream, info.file_size), stream
+    def _note(self, name: str) -> NDArray[Any]:
+        if (size := self._member(name).file_size) > _MAX_NOTE_BYTES:
+            raise ValueError(f"'{name}' has {size} bytes; expected a few")
+        return self._read(name)
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def _open(self, name: str) -> tuple[_npy.Header, Any]:
+        """Return an array's header, and a stream of its data or their offset in the map."""
         info, pages = self._member(name), self._pages
         if pages is None or info.compress_type != zipfile.ZIP_STORED:
-            header, stream = self.open(name)
-            with stream:
-                return header.read_data(stream)
+            stream = self._zip.open(info)
+            return _npy.Header.read(stream, info.file_size), stream
         pages.seek(info.header_offset)
         local = pages.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
         signature, name_bytes, extra_bytes = _LOCAL_HEADER.unpack(local)
@@ -88,20 +91,59 @@ class Archive:
             raise ValueError(f"the zip header of '{name}' is damaged")
         pages.seek(name_bytes + extra_bytes, os.SEEK_CUR)
         end = min(pages.tell() + info.file_size, self._length)
-        return _npy.Header.read(pages, end).view(pages, pages.tell())  # type: ignore[arg-type]
+        return _npy.Header.read(pages, end), pages.tell()  # type: ignore[arg-type]
+
+    def header(self, name: str) -> _npy.Header:
+        """Return an array's header, with none of its data read yet."""
+        if name not in self._opened:
+            self._opened[name] = self._open(name)
+        return self._opened[name][0]
+
+    def _read(self, name: str) -> NDArray[Any]:
+        self.header(name)
+        header, data = self._opened.pop(name)
+        return header.view(self._pages, data) if isinstance(data, int) else header.read_data(data)
+
+    def stream(self, name: str) -> _batches.Stream:
+        """Open a one-dimensional array of an archive that is not mapped."""
+        header, data = self._open(name)
+        return _batches.Stream(
+            name, header.shape, lambda _, count: header._replace(shape=(count,)).read_data(data)
+        )
+
+    def _check_lengths(self) -> None:
+        """Compare the arrays' headers, so that none is inflated in vain."""
+        data = self.header("data").shape
+        if len(data) != {"bsr": 3, "dia": 2}.get(self.format, 1):
+            raise ValueError(f"'data' has shape {data}, which format {self.format} cannot have")
+        if self.format == "coo" and "coords" in self:
+            if (found := self.header("coords").shape) != (len(self.shape), data[0]):
+                raise ValueError(f"'coords' has shape {found}, but 'data' has {data[0]} items")
+            return
+        for name in {"coo": ("row", "col"), "dia": ("offsets",)}.get(self.format, ("indices",)):
+            check_length(name, self.header(name).shape, data[0], "the length of 'data'")
+        if self.format in COMPRESSED:
+            lines = self.shape[self.format == "csc"] if len(self.shape) > 1 else 1
+            lines //= max(1, data[1]) if self.format == "bsr" else 1
+            check_length("indptr", self.header("indptr").shape, lines + 1, f"shape {self.shape}")
 
     def tensor(self) -> SparseTensor:
         """Build and check the whole tensor."""
-        name = _npy.decode_name(self["name"].tobytes()) if self._is_named() else None
-        values, shape = self["data"], self.shape
+        self._check_lengths()
+        read, shape = self._read, self.shape
+        name = _npy.decode_name(read("name").tobytes()) if self._is_named() else None
         if self.format == "dia":
-            return _from_diagonals(values, self["offsets"], shape)
+            return _from_diagonals(read("data"), read("offsets"), shape)
         if self.format == "coo" and "coords" in self:
-            return SparseTensor.coo(values, self["coords"].T, shape, name=name)
+            return SparseTensor.coo(read("data"), read("coords").T, shape, name=name)
         if self.format == "coo":
-            axes = self["row"], self["col"]
-            return SparseTensor("coo", values, {"coords": axes}, shape, name=name)
-        indices = {"inner_indices": self["indices"], "outer_indices": self["indptr"]}
+            axes = read("row"), read("col")
+            return SparseTensor("coo", read("data"), {"coords": axes}, shape, name=name)
+        check_last_pointer(pointers := read("indptr"), self.header("data").shape[0])
+        values, indices = (
+            read("data"),
+            {"inner_indices": read("indices"), "outer_indices": pointers},
+        )
         if len(shape) == 1:
             return SparseTensor("csr", values, indices, (1, *shape)).reshape(shape)
         return SparseTensor(COMPRESSED[self.format], values, indices, shape, name=name)
@@ -111,21 +153,42 @@ class Archive:
 
 
 @contextmanager
-def opened(path: FilePath, mapped: bool = False) -> Iterator[Archive]:
+def _opened(path: FilePath, mapped: bool = False) -> Iterator[Archive]:
     """Open an archive. Errors in the block are taken to be the file's."""
-    with open(path, "rb") as file, _npy.naming_errors(path):
+    with reading(path) as file, naming_errors(path):
         yield Archive(file, mapped)
+
+
+def load(path: FilePath, mapped: bool = False) -> SparseTensor:
+    """Read or map a file."""
+    with _opened(path, mapped) as archive:
+        return archive.tensor()
+
+
+def outline(path: str) -> Outline:
+    """Read the headers that give the shape and dtype."""
+    with _opened(path) as archive:
+        return Outline(archive.shape, archive.header("data").outline.dtype)
+
+
+def batches(path: str) -> Iterator[Batch]:
+    """Yield the rows. Blocks and diagonals are read whole."""
+    with _opened(path) as archive:
+        if archive.format not in ("csr", "csc") and "row" not in archive:
+            yield from _batches.cut(archive.tensor())
+            return
+        indices = ("row", "col") if archive.format == "coo" else ("indices", "indptr")
+        streams = [archive.stream(name) for name in ("data", *indices)]
+        matrix = Outline(archive.shape, archive.header("data").outline.dtype)
+        yield from _batches.streamed(archive.format, streams, matrix)
 
 
 def _from_diagonals(
     data: NDArray[Any], offsets: NDArray[Any], shape: tuple[int, ...]
 ) -> SparseTensor:
     """data[d, j] lies in column j of diagonal d. Zeros, and what falls outside, are padding."""
-    if data.ndim != 2 or offsets.shape != data.shape[:1] or len(shape) != 2:
-        raise ValueError(
-            f"diagonals of shape {data.shape} and offsets of shape {offsets.shape} "
-            f"do not make a matrix of shape {shape}"
-        )
+    if len(shape) != 2:
+        raise ValueError(f"diagonals cannot make a tensor of shape {shape}")
     diagonal, col = np.nonzero(data[:, : shape[1]])
     row = col - offsets.astype(np.int64, casting="same_kind")[diagonal]
     inside = (row >= 0) & (row < shape[0])
@@ -162,6 +225,13 @@ def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:
 
 def save(path: FilePath, tensor: SparseTensor) -> None:
     """Write an .npz file. Equal tensors give equal files."""
+    indices = {"coords": tensor._coords()} if tensor.format == "coo" else tensor.indices
+    try:
+        SparseTensor(tensor.format, tensor.values, indices, tensor.shape)
+    except (ValueError, IndexError) as error:
+        raise ValueError(
+            f"the index arrays were overwritten after this tensor was made: {error}"
+        ) from None
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in _members_of(tensor).items():
             entry = _aligned_entry(name, file.tell() if file.seekable() else 0)

@@ -6,10 +6,12 @@ typedef struct {
     ct_dtype dtype;
     int64_t piece_bytes;
     int64_t base; /* -1 to take it from the text */
+    bool weighted;
 } options;
 
 static ct_status read_all(source from, options how, ct_svmlight_rows *out, ct_error *error) {
-    CT_SCOPED(ct_svmlight) reader = ct_svmlight_start(how.dtype);
+    CT_SCOPED(ct_svmlight) reader = ct_svmlight_start(how.dtype, how.weighted);
+    reader.exact_labels = true;
     reader.lines.piece_bytes = how.piece_bytes;
     reader.lines.expected_bytes = how.piece_bytes % 2 ? (int64_t)from.size : 0;
     ct_status status = CT_OK;
@@ -34,9 +36,9 @@ static void check_round_trip(const ct_sparse *x) {
     memset(labels.values.data, 0, (size_t)rows);
     for (int64_t row = 0; row <= rows; row++)
         ct_set_index(labels.outer, row, row);
-    REQUIRE(ct_print_svmlight(&text, x, &labels, NULL, 0, &error) == CT_OK);
+    REQUIRE(ct_print_svmlight(&text, &(ct_examples){x, &labels, NULL, NULL, 0}, &error) == CT_OK);
     source printed = {text.data, (size_t)text.length, (size_t)text.length};
-    REQUIRE(read_all(printed, (options){x->values.dtype, 0, 0}, &again, &error) == CT_OK);
+    REQUIRE(read_all(printed, (options){x->values.dtype, 0, 0, false}, &again, &error) == CT_OK);
     REQUIRE(again.features.shape[0] == rows && same_items(&again.features.values, &x->values));
     for (int64_t p = 0; p < x->inner.length; p++)
         REQUIRE(ct_index(again.features.inner, p) == ct_index(x->inner, p));
@@ -48,7 +50,8 @@ static void check(const char *text, size_t size) {
     CT_SCOPED(ct_svmlight_rows) starved = {0};
     ct_error error, cut_error;
     ct_dtype dtype = size % 2 ? CT_F32 : (ct_dtype)(size / 2 % (CT_F64 + 1));
-    options plain = {dtype, 0, -1}, fine = {dtype, 1 + (int64_t)size % 13, -1};
+    bool weighted = size % 5 == 0;
+    options plain = {dtype, 0, -1, weighted}, fine = {dtype, 1 + (int64_t)size % 13, -1, weighted};
     ct_status status = read_all((source){text, size, size}, plain, &whole, &error);
     REQUIRE(read_all((source){text, size, size % 61}, fine, &cut, &cut_error) == status);
     if (status != CT_OK) {

@@ -35,6 +35,7 @@ def mtx_seeds():
 def svmlight_seeds():
     yield "+1 1:0.5 3:-2e3 # note\n\n-1 2:1\n"
     yield "# ids\r\n1,2 qid:7 0:1 9:0 4:1\r\n qid:8 2:1"
+    yield "# Column indices are one-based\n-1:0.5 1e+05:1\n1 2:100\n"
     yield "0 1:1 2:1\n" * 9 + "3.5 4294967296:1\n"
 
 

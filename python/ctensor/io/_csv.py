@@ -1,0 +1,184 @@
+"""CSV and TSV files as people save them. pyarrow parses them, a block of lines at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from ctensor._files import FileError
+from ctensor.io import _tables
+from ctensor.io._tables import Request, TableBatch, Typer, arrow, unpadded
+from ctensor.io._text import Text, suffixes
+
+MAX_ROW_BYTES = 16 << 20
+_TITLE_LINES = 20
+_LINE = re.compile(r"([^\r\n]+)(?:\r\n?|\n|$)")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    end: int
+
+
+def _candidates(top: str, delimiters: str) -> Iterator[_Header]:
+    """Yield each way to take one of the first lines for the header."""
+    for line in islice(_LINE.finditer(top), _TITLE_LINES):
+        ways = []
+        for delimiter in delimiters:
+            with suppress(csv.Error):
+                names = next(csv.reader([line[1]], delimiter=delimiter))
+                ways.append(_Header(names, delimiter, line.end()))
+        ways = [way for way in ways if len(way.names) > 1] or ways[:1]
+        yield from (way for way in ways if any(map(str.strip, way.names)))
+
+
+def _check_names(names: list[str]) -> None:
+    """Where no name is known, make sure that a row or a title is not taken for the header."""
+    counted = [name.strip() for name in names if _NUMBER.fullmatch(name)]
+    if counted != list(map(str, range(len(counted)))):  # which are pandas' names
+        raise ValueError(f"expected a header, found the numbers {counted!s:.100}")
+    if len(names) == 1 and not re.fullmatch(r"\s*\w+\s*", names[0]):
+        raise ValueError(f"is {names[0]!r:.100} the header? Name the column with --column")
+
+
+def _find_header(top: str, delimiters: str, request: Request) -> _Header:
+    candidates = list(_candidates(top, delimiters))
+    if not candidates:
+        raise ValueError("expected a header, but it is empty")
+    best = max(candidates, key=lambda way: request.likeness(way.names))
+    if not request.likeness(best.names):  # then a title is a line with fewer fields than the next
+        last_first = candidates[::-1]
+        common = max(last_first, key=lambda way: sum(_form(way) == _form(w) for w in candidates))
+        best = next(way for way in candidates if _form(way) == _form(common))
+        if len(best.names) == 1 or len(candidates[0].names) == len(request.unnamed):
+            best = candidates[0]
+    request.positions(best.names)
+    if not request.named and not request.keep:
+        _check_names(best.names)
+    return best
+
+
+def _form(header: _Header) -> tuple[str, int]:
+    return header.delimiter, len(header.names)
+
+
+class _Parser:
+    """Parses the rows below one header into columns of text."""
+
+    def __init__(self, path: str, header: _Header, request: Request, typer: Typer) -> None:
+        self._path, self._header, self._request, self._typer = path, header, request, typer
+        self.positions = request.positions(header.names)
+        # A row that is too long, and that the parser reaches unless a quote is still open.
+        self._sentinel = "\0" + header.delimiter * len(header.names)
+
+    def parse(self, text: str) -> Any:
+        """Return a table, or None if the text ends inside quotes."""
+        pa, reader, misfits = arrow(), arrow("csv"), []
+
+        def set_aside(row: Any) -> str:
+            if row.text.strip(" \t" + self._header.delimiter):
+                misfits.append(row)
+            return "skip"
+
+        content = f"{text}\n{self._sentinel}\n".encode()
+        names = list(map(str, range(len(self._header.names))))
+        table = reader.read_csv(
+            pa.BufferReader(content),
+            reader.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+            reader.ParseOptions(
+                self._header.delimiter, newlines_in_values=True, invalid_row_handler=set_aside
+            ),
+            reader.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+        if not misfits or misfits.pop().text != self._sentinel:
+            return None
+        if misfits:
+            row = misfits[0]
+            raise FileError(
+                f"{self._path}, row {self._typer.rows + row.number}: has {row.actual_columns} "
+                f"fields, but the header has {row.expected_columns}: {row.text!r:.100}"
+            )
+        if '"' in text and table.num_rows < text.count("\n"):
+            self._refuse_stray_quotes(text)
+        return self._without_blanks(table) if len(names) > 1 else table
+
+    def _refuse_stray_quotes(self, text: str) -> None:
+        """A quote that merely starts a field would take in the rows up to the next quote."""
+        rows = csv.reader(io.StringIO(text, ""), delimiter=self._header.delimiter, strict=True)
+        try:
+            before = 0
+            for row in rows:
+                before += bool(row)
+        except csv.Error as error:
+            if "expected after" in str(error):  # and not the csv module's own limit on a field
+                raise self.unclosed(before) from None
+
+    def unclosed(self, rows: int = 0) -> FileError:
+        """Make the error for a quote that opens some rows further on."""
+        return FileError(
+            f"{self._path}, from row {self._typer.rows + rows + 1}: a quote is never closed, "
+            "or text follows the closing one"
+        )
+
+    def _rows_of(self, table: Any, cells: list[str]) -> Any:
+        """Mark the rows that are these cells, or return None if there is none."""
+        pc = arrow("compute")
+
+        def narrow(found: Any, pair: tuple[Any, str]) -> Any:
+            if found is None:
+                return None
+            found = pc.and_(found, pc.equal(pc.utf8_trim_whitespace(pair[0]), pair[1].strip()))
+            return found if pc.any(found).as_py() else None
+
+        return reduce(narrow, zip(table.columns, cells, strict=True), True)
+
+    def _without_blanks(self, table: Any) -> Any:
+        """Drop the headers of joined files, and the empty rows that spreadsheets write."""
+        pc, names, choice = arrow("compute"), self._header.names, self._request.empty_rows
+        if not _NUMBER.fullmatch(names[-1]) and (again := self._rows_of(table, names)) is not None:
+            table = table.filter(pc.invert(again))
+        if choice == "score" or (empty := self._rows_of(table, [""] * len(names))) is None:
+            return table
+        if choice is None and len(self._request.wanted) == len(names):
+            raise FileError(
+                f"{self._path}, row {self._typer.rows + pc.index(empty, True).as_py() + 1}: every "
+                "field is empty, so it is a blank row, or one of missing values; give "
+                "--empty-rows skip or --empty-rows score"
+            )
+        return table.filter(pc.invert(empty))
+
+
+def _unpadded_column(column: Any) -> Any:
+    """Drop the space after the delimiter, from a column that has it in every row."""
+    pc = arrow("compute")
+    if not pc.all(pc.starts_with(column, " ")).as_py():
+        return column
+    return arrow().array(list(map(unpadded, column.to_pylist())), "string")
+
+
+def batches(path: str, request: Request) -> Iterator[TableBatch]:
+    """Yield the rows, in one batch at least."""
+    text = Text.at(path)
+    blocks, inputs = text.decoded(_tables.BLOCK_BYTES), len(request.wanted)
+    with text.naming_errors():
+        top = next(blocks, "")
+        header = _find_header(top, ",;\t|" if suffixes(path)[0] == ".csv" else "\t,;|", request)
+        typer = Typer(path, request, header.delimiter)
+        parser, held = _Parser(path, header, request, typer), ""
+        names = [header.names[i] for i in parser.positions]
+        for block in chain([top[header.end :]], blocks):
+            if (table := parser.parse(held := held + block)) is not None:
+                columns = [table.column(i) for i in parser.positions]
+                columns[inputs:] = map(_unpadded_column, columns[inputs:])
+                yield typer(names, columns, len(held) if text.length() else 0)
+                held = ""
+            elif len(held) > MAX_ROW_BYTES:
+                break
+        if held:
+            raise parser.unclosed()
