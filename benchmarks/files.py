@@ -1,16 +1,22 @@
-"""Reading files, against scikit-learn and scipy; and `ctensor predict`, alone and on Dask.
+"""Reading files, against scikit-learn, scipy and anndata; and `ctensor predict`, alone and on Dask.
 
     python benchmarks/files.py CORPUS [--part PART] [--only REGEX] [--scratch FOLDER]
 
 The inputs are written once, by the peers' own writers, and kept in --scratch (about 5 GB). Every
 matrix is read as it is, and some of each kind with their rows repeated ten times; --only chooses
 the matrices for both. ctensor and scipy parse on all CPUs, and scikit-learn on one.
+
+Targets: an .h5ad file reads at least as fast as with anndata, within 1.5 times the result's memory.
+`predict` on ten times the input takes ten times the time and the same memory. Rows of a sorted .mtx
+file cost what they cost in memory, and a damaged .npz is refused without being inflated.
 """
 
 import argparse
+import contextlib
 import filecmp
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -147,6 +153,60 @@ def npz(options):
     compare(options, ".npz", partial(ct.load, mmap=True), sp.load_npz, check, rounds=5)
 
 
+def h5ad(options):
+    """Both read the names too. `ct.load` leaves them out."""
+    import anndata
+
+    rows = []
+    for name, matrix in corpus(options.corpus, options.only or "pbmc|20news|imdb"):
+        matrix = matrix.astype("float32")
+        forms = {"csr": matrix, "csc": matrix.tocsc(), "csr, gzip": matrix, "dense": None}
+        for form, X in forms.items():
+
+            def write(path, X=X, form=form, matrix=matrix):
+                X = matrix[: 10_000_000 // matrix.shape[1]].toarray() if X is None else X
+                anndata.AnnData(X).write_h5ad(path, compression="gzip" if "gzip" in form else None)
+
+            def check(ours, theirs, dense=X is None):
+                assert np.array_equal(
+                    *((ours.X, theirs.X) if dense else (ours.X.values, theirs.X.data))
+                )
+                assert ours.barcodes == list(theirs.obs_names)
+                texts = {id(text): text for names in ours[1:] for text in names}.values()
+                return ours.X.nbytes + sum(map(sys.getsizeof, [*ours[1:], *texts]))
+
+            path = made(options.scratch / f"{name}.{form.replace(', ', '.')}.h5ad", write)
+            ct.io.read_h5ad(path)  # so that h5py's own start is not counted
+            rows.append([name, form, *measure(path, ct.io.read_h5ad, anndata.read_h5ad, check, 3)])
+    print_table(["matrix", "stored as", "ms", "speed-up", "result MB", "peak / result"], rows)
+
+
+def costs(options):
+    """Work that must follow the job, and not the size of the file."""
+    rows = []
+    for side in 10_000, 100_000:
+        matrix = ct.random((side, side), 10 / side, format="coo", seed=0)
+        loaded = ct.load(
+            made(options.scratch / f"sorted.{side}.mtx", partial(ct.save, tensor=matrix))
+        )
+        best = race({k: partial(A.__getitem__, 7) for k, A in enumerate([loaded, matrix])})
+        rows.append([matrix.nnz, 1e6 * best[0], 1e6 * best[1]])
+    print_table(["entries", "a row of a sorted .mtx, us", "of the tensor that was saved, us"], rows)
+
+    def refuse(path):
+        with contextlib.suppress(ValueError):
+            ct.load(path)
+            raise AssertionError("it was read")
+
+    rows = []
+    for items in 10**7, 10**8:
+        arrays = {"format": b"csr", "shape": [1, 3], "indptr": [0, 1], "indices": [0]}
+        write = partial(np.savez_compressed, **arrays, data=np.zeros(items, "float32"))
+        call = partial(refuse, made(options.scratch / f"damaged.{items}.npz", write))
+        rows.append([4 * items / 1e6, 1e3 * race({0: call})[0], peak_extra_bytes(call) / 1e6])
+    print_table(["MB if inflated", "refusal of a damaged .npz, ms", "peak MB"], rows)
+
+
 def write_model(matrix, path):
     """A logistic regression of the matrix's width, with seeded weights."""
     from skl2onnx import to_onnx
@@ -175,21 +235,67 @@ print(json.dumps([time.perf_counter() - start, int(peak) * 1024 / 1e6]))
 """
 
 
-def predict(options):
-    """Each run is a process of its own, timed from after its imports."""
+def scaling(options, cases):
+    """Each run is a process of its own, timed from after its imports.
+
+    A case gives the model, the input and any options, for an input of so many times the rows.
+    """
     rows, output = [], options.scratch / "out.csv"
-    for suffix in ".svm", ".mtx", ".npz":
+    for name, arguments in cases.items():
         figures, lines = [], []
         for times in 1, 10:
-            model, path = serving_inputs(options, suffix, times)
-            command = [sys.executable, "-c", MEASURE, "predict", model, path, "--one-based"]
-            runs = [subprocess.check_output([*command, "-o", output]) for _ in range(2)]
+            model, path, *extra = arguments(times)
+            command = [sys.executable, "-c", MEASURE, "predict", model, path, *extra, "-o", output]
+            runs = [subprocess.check_output(command) for _ in range(options.runs)]
             figures += [os.path.getsize(path) / 1e6, *min(map(json.loads, runs))]
             lines.append(output.read_text().splitlines()[1:])
         assert lines[1] == lines[0] * 10
-        rows.append([suffix, *figures, figures[4] / figures[1], figures[5] / figures[2]])
+        rows.append([name, *figures, figures[4] / figures[1], figures[5] / figures[2]])
     sizes = ["file MB", "s", "peak MB"]
     print_table(["input", *sizes, *sizes, "time ratio", "memory ratio"], rows)
+
+
+def predict(options):
+    def arguments(suffix, times):
+        return *serving_inputs(options, suffix, times), "--one-based"
+
+    scaling(options, {suffix: partial(arguments, suffix) for suffix in (".svm", ".mtx", ".npz")})
+
+
+def write_pipeline(census, path):
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    X = census.drop(columns="income")
+    numbers = list(X.select_dtypes("number"))
+    others = [name for name in X if name not in numbers]
+    columns = make_column_transformer((StandardScaler(), numbers), (OneHotEncoder(), others))
+    fitted = make_pipeline(columns, LogisticRegression()).fit(X, census["income"])
+    ct.pipeline.from_sklearn(fitted, X[:500]).save(path)
+
+
+def tables(options):
+    """The census table, 3 and 30 times over, through a pipeline with logistic regression."""
+    import pandas as pd
+
+    census = pd.read_csv(options.corpus.parent / "tables/adult.csv.gz", skipinitialspace=True)
+    model = made(options.scratch / "census.pipeline", partial(write_pipeline, census))
+    writers = {
+        ".csv": partial(pd.DataFrame.to_csv, index=False),
+        ".parquet": pd.DataFrame.to_parquet,
+        ".jsonl": partial(pd.DataFrame.to_json, orient="records", lines=True),
+    }
+
+    def arguments(suffix, times):
+        def write(path):
+            writers[suffix](pd.concat([census] * 3 * times, ignore_index=True), path)
+
+        return model, made(options.scratch / f"census.{times}{suffix}", write), "--keep", "fnlwgt"
+
+    chosen = [suffix for suffix in writers if re.search(options.only or "", suffix)]
+    scaling(options, {suffix: partial(arguments, suffix) for suffix in chosen})
 
 
 def dask(options):
@@ -218,11 +324,14 @@ def dask(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (svmlight, mtx, npz, predict, dask)}
+    parts = {
+        part.__name__: part for part in (svmlight, mtx, npz, h5ad, costs, predict, tables, dask)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpus", type=Path, help="a folder of .npz matrices")
     parser.add_argument("--part", choices=parts, help="do only this")
-    parser.add_argument("--only", help="a regular expression for the matrices' names")
+    parser.add_argument("--only", help="a regular expression for the names of the inputs")
+    parser.add_argument("--runs", type=int, default=2, help="of each predict command")
     parser.add_argument("--scratch", type=Path, default=Path("build/benchmark-files"))
     options = parser.parse_args()
     options.scratch.mkdir(parents=True, exist_ok=True)
