@@ -96,6 +96,7 @@ _DENSE: dict[str, Callable[[_Array, Step], _Array]] = {
     "l2": _normalize,
     "max": _normalize,
 }
+_ONLY_STORAGE = ("to_dense", "drop_zeros")
 _ONLY_DENSE = {"add", "subtract", "multiply"}
 
 
@@ -153,13 +154,13 @@ class Steps:
     def __init__(self, steps: list[Step], width: int, final: Final) -> None:
         self._steps, self._width, self._final = list(steps), width, final
         if final:  # it is about to be made sparse floats
-            while self._steps and self._steps[-1]["name"] in ("to_dense", "cast"):
+            while self._steps and self._steps[-1]["name"] in (*_ONLY_STORAGE, "cast"):
                 self._steps.pop()
-            if any(step["name"] == "to_dense" for step in steps[len(self._steps) :]):
+            if any(step["name"] in _ONLY_STORAGE for step in steps[len(self._steps) :]):
                 self._steps.append({"name": "drop_zeros"})
         self._runs: dict[tuple[int, bool], tuple[tuple[object, ...], int]] = {}
         self.count = len(self._steps)
-        self.keep_values = all(step["name"] == "to_dense" for step in steps)
+        self.keep_values = all(step["name"] in _ONLY_STORAGE for step in steps)
 
     def fused(self, start: int, single: bool) -> tuple[tuple[object, ...], int]:
         """The extension's settings for the steps from `start` that it can do, and their end."""

@@ -4,6 +4,6 @@ Estimators are known by their exact class, since a subclass may do anything. Eac
 table of readers by the name of the class.
 """
 
-from ctensor.features._sklearn.compositions import describe
+from ctensor.features._sklearn.compositions import describe, is_known
 
-__all__ = ["describe"]
+__all__ = ["describe", "is_known"]

@@ -38,6 +38,11 @@ def describe(estimator: Any, width: int | None = None) -> Recipe:
     )
 
 
+def is_known(estimator: Any) -> bool:
+    """Whether there is a reader for its class, though that may refuse its options or its parts."""
+    return _reader(estimator) is not None
+
+
 def _reader(estimator: Any) -> Reader | None:
     kind = type(estimator)
     if kind.__module__.startswith("sklearn.feature_selection."):

@@ -1,0 +1,318 @@
+"""A converted pipeline answers as the original does, on rows that the conversion never saw."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn import ensemble, linear_model, svm
+from sklearn import preprocessing as pre
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from xgboost import XGBClassifier, XGBRegressor
+
+import ctensor as ct
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+FEW = {"n_estimators": 6, "n_jobs": 1, "random_state": 0}
+LIGHT = {**FEW, "verbose": -1, "min_child_samples": 5}
+METHODS = ("predict", "predict_proba", "decision_function", "transform")
+
+
+def customers(rows=600):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "id": np.arange(rows),
+            "plan": rng.choice(np.array(["basic", "team", "007", np.nan], object), rows),
+            "age": np.where(rng.random(rows) < 0.1, np.nan, rng.integers(18, 200, rows)),
+            "calls": rng.poisson(1.0, rows),
+            "spent": rng.lognormal(size=rows),
+        }
+    )
+    score = (frame.plan == "team") + (frame.calls == 0) + np.sin(frame.age.fillna(8) / 5)
+    return frame, (score + rng.normal(0, 0.3, rows)).to_numpy()
+
+
+TABLE, SCORE = customers()
+LABELS = {
+    "two": (SCORE > 0.5).astype(int),
+    "bools": SCORE > 0.5,
+    "names": np.array(["low", "middle", "high"])[np.digitize(SCORE, [0, 1])],
+    "three": np.digitize(SCORE, [0, 1]),
+    "values": SCORE,
+}
+
+
+def features(sparse=True, gaps=False):
+    numbers = make_pipeline(None if gaps else SimpleImputer(), pre.StandardScaler(with_mean=False))
+    return make_column_transformer(
+        (numbers, ["age", "calls", "spent"]),
+        (pre.OneHotEncoder(handle_unknown="ignore"), ["plan"]),
+        sparse_threshold=float(sparse),
+    )
+
+
+def assert_answers(p, fitted, rows, served=None):
+    for method in METHODS:
+        assert hasattr(p, method) == hasattr(fitted, method)
+        if hasattr(fitted, method):
+            expected = getattr(fitted, method)(rows)
+            actual = getattr(p, method)(rows if served is None else served)
+            assert actual.shape == expected.shape
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(actual, expected, atol=2e-5)
+            else:
+                np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def converted(pipeline, X=TABLE, y=LABELS["two"]):
+    fitted = clone(pipeline).fit(X[:300], y[:300])
+    p = ct.pipeline.from_sklearn(fitted, X[:20])
+    assert_answers(p, fitted, X)
+    return p, fitted
+
+
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [
+        (LogisticRegression(), "names"),
+        (LogisticRegression(), "bools"),
+        (svm.LinearSVC(), "two"),
+        (svm.SVC(), "two"),
+        (linear_model.Ridge(), "values"),
+        (ensemble.RandomForestClassifier(**FEW), "two"),  # six voters often tie
+        (XGBClassifier(**FEW), "three"),
+        (XGBRegressor(**FEW), "values"),
+        (LGBMClassifier(**LIGHT), "names"),
+        (LGBMClassifier(**LIGHT), "bools"),
+        (LGBMRegressor(**LIGHT), "values"),
+        (KMeans(3, random_state=0), "two"),
+        (PCA(2), "two"),
+        (make_pipeline(PCA(3), XGBClassifier(**FEW)), "two"),
+        (GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2), "two"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_models(model, labels):
+    p, fitted = converted(make_pipeline(features(), model), y=LABELS[labels])
+    assert hasattr(p, "classes_") == hasattr(fitted, "classes_")
+    if hasattr(p, "classes_"):
+        np.testing.assert_array_equal(p.classes_, fitted.classes_, strict=True)
+    for (name, empty), full in zip(p.run([]).items(), p.run(TABLE).values(), strict=True):
+        assert (empty.shape, empty.dtype) == ((0, *full.shape[1:]), full.dtype), name
+
+
+@pytest.mark.parametrize(
+    ("model", "sparse", "fill"),
+    [
+        (XGBClassifier(**FEW), True, "nan"),
+        (XGBClassifier(**FEW), False, "0"),
+        (XGBClassifier(missing=0, **FEW), False, "nan"),
+        (LGBMClassifier(**LIGHT), True, "0"),
+        (LGBMClassifier(zero_as_missing=True, **LIGHT), False, "nan"),
+        (ensemble.HistGradientBoostingClassifier(max_iter=6), False, "0"),
+        (ensemble.RandomForestClassifier(**FEW), False, "0"),
+    ],
+    ids=lambda value: str(value)[:4],
+)
+def test_absent_and_missing_mean_what_they_did_in_training(model, sparse, fill):
+    p, fitted = converted(make_pipeline(features(sparse, gaps=True), model))
+    assert p.session.get_modelmeta().custom_metadata_map["ctensor.fill"] == fill
+    assert_answers(p, fitted, TABLE.assign(spent=np.nan))  # training had no gaps there
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(**FEW),
+        XGBClassifier(missing=2, **FEW),
+        XGBClassifier(missing=0, **FEW),
+        LGBMClassifier(zero_as_missing=True, **LIGHT),
+    ],
+    ids=["stored zeros", "another marker", "zero", "zero_as_missing"],
+)
+def test_stored_zeros_and_markers(model):
+    records = [
+        {"calls": row.calls, **({} if row.id % 3 else {"a": 1})} for row in TABLE.itertuples()
+    ]
+    converted(make_pipeline(DictVectorizer(), model), records)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LGBMClassifier(**LIGHT), ensemble.HistGradientBoostingClassifier(max_iter=6)],
+    ids=type,
+)
+def test_trees_of_float64_tell_apart_what_float32_does_not(model):
+    seconds = 1.7e9 + np.arange(600.0)[:, None] % 100
+    converted(model, seconds, seconds[:, 0] % 20 < 10)
+
+
+def test_a_linear_model_whose_terms_cancel_gets_float64():
+    X = 1.7e9 + np.random.default_rng(0).random((600, 2))
+    p, _ = converted(linear_model.LinearRegression(), X, X[:, 0] - X[:, 1])
+    assert p.featurizer.transform(X).dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    "vectorizer", [TfidfVectorizer(sublinear_tf=True), HashingVectorizer(n_features=16)], ids=type
+)
+@pytest.mark.parametrize("model", [LogisticRegression(), XGBClassifier(**FEW)], ids=type)
+def test_text(vectorizer, model):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"é{i}" for i in rng.zipf(1.3, 8) % 40) for _ in range(600)]
+    p, _ = converted(
+        make_pipeline(vectorizer, model), texts, np.array(["é3" in t for t in texts]) * 1
+    )
+    with pytest.raises(ValueError, match=r"inputs\[1\] is None"):
+        p.predict(["text", None])
+
+
+@pytest.mark.parametrize("dtypes", [{}, {"age": "f4", "calls": "i2", "spent": "f4"}], ids=len)
+def test_any_kind_of_table_gets_the_bits_of_training(dtypes):
+    frame = TABLE.astype(dtypes)
+    p, fitted = converted(make_pipeline(features(), XGBClassifier(**FEW)), frame)
+    arrow = pa.Table.from_pandas(frame)
+    typed = [
+        {**row, "spent": float(str(spent))}
+        for row, spent in zip(arrow.to_pylist(), frame.spent.to_numpy(), strict=True)
+    ]
+    expected = fitted[0].transform(frame).toarray().astype(np.float32)
+    for table in (arrow, pl.from_arrow(arrow), typed, arrow.to_pydict(), frame.to_numpy()):
+        np.testing.assert_array_equal(p.featurizer.transform(table).toarray(), expected)
+    assert_answers(p, fitted, frame[:1], typed[0])
+
+
+@pytest.mark.parametrize(
+    "model", [XGBClassifier(enable_categorical=True, **FEW), LGBMClassifier(**LIGHT)], ids=type
+)
+def test_a_bare_booster_with_categorical_columns(model):
+    frame = TABLE.astype({"plan": "category", "calls": "category"}).rename(columns={"id": "an id"})
+    frame["calls"] = frame.calls.cat.rename_categories(lambda calls: 10 * calls + 5)
+    p, fitted = converted(model, frame)
+    rows = pa.Table.from_pandas(frame[frame.columns[::-1]])
+    assert_answers(p, fitted, frame, rows)
+    assert_answers(p, fitted, frame, rows.to_pylist())
+
+
+def test_a_bare_estimator_takes_matrices_and_spark_vectors():
+    X = sp.random_array((600, 30), density=0.2, format="csr", rng=0)
+    p, fitted = converted(XGBClassifier(**FEW), X)
+    rows = [X[[i]] for i in range(5)]
+    vectors = [{"type": 0, "size": 30, "indices": row.indices, "values": row.data} for row in rows]
+    assert_answers(p, fitted, X[:5], pa.array(vectors))
+    assert_answers(p, fitted, X, ct.sparse(X))
+
+
+def test_early_stopping():
+    X, y = TABLE[["age", "calls", "spent"]], LABELS["three"]
+    model = XGBClassifier(n_estimators=30, learning_rate=1, early_stopping_rounds=2, n_jobs=1)
+    model.fit(X[:300], y[:300], eval_set=[(X[300:], y[300:])], verbose=False)
+    assert model.best_iteration < 27
+    assert_answers(ct.pipeline.from_sklearn(model, X[:20]), model, X)
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+def test_features_alone_need_no_session(sparse):
+    fitted = features(sparse).fit(TABLE)
+    p = ct.pipeline.from_sklearn(fitted, TABLE)
+    assert p.session is None
+    assert isinstance(p.transform(TABLE), ct.SparseTensor if sparse else np.ndarray)
+    expected = sp.csr_array(fitted.transform(TABLE)).toarray().astype(np.float32)
+    np.testing.assert_array_equal(p.run(TABLE)["transformed"], expected)
+
+
+def test_the_sample_is_left_as_it_was():
+    X = TABLE[["calls", "spent"]].to_numpy()
+    fitted = make_pipeline(pre.StandardScaler(copy=False), LogisticRegression())
+    fitted.fit(X.copy(), LABELS["two"])
+    ct.pipeline.from_sklearn(fitted, sample := X.copy())
+    np.testing.assert_array_equal(sample, X)
+
+
+@pytest.mark.parametrize(
+    ("value", "problem"),
+    [(None, "is missing"), (1e300, "is infinite or too large"), ("a lot", "is 'a lot'")],
+)
+def test_a_value_that_the_model_cannot_take_never_becomes_a_label(value, problem):
+    frame = TABLE.fillna({"age": 30})
+    p, _ = converted(make_pipeline(features(gaps=True), LogisticRegression()), frame)
+    rows = frame[:4].to_dict("records")
+    rows[2]["spent"] = value
+    with pytest.raises(ct.features.CellError, match=f"row 2 of column 'spent' {problem}"):
+        p.predict(rows)
+    with pytest.raises(ValueError, match="no column 'plan'"):
+        p.predict(frame.drop(columns="plan"))
+
+
+def test_a_null_in_a_record_is_named_by_its_field():
+    records = TABLE[["calls", "spent"]].to_dict("records")
+    p, _ = converted(make_pipeline(DictVectorizer(), LogisticRegression()), records)
+    with pytest.raises(ValueError, match="row 0 of column 'spent' is missing"):
+        p.predict({"calls": 1, "spent": None})
+
+
+class Doubled(pre.StandardScaler):
+    def transform(self, X):
+        return 2 * super().transform(X)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([LGBMClassifier(linear_tree=True, **LIGHT)], "'lgbmclassifier' .* differs in"),
+        ([Doubled(), LogisticRegression()], r"'doubled' \(Doubled\) cannot be exported"),
+        ([pre.FunctionTransformer(np.sort), svm.SVC()], "'functiontransformer' .*ufunc"),
+        (
+            [make_column_transformer((pre.PowerTransformer(), [0])), svm.SVC()],
+            "'columntransformer-2' .* PowerTransformer",
+        ),
+        ([PCA(2), pre.FunctionTransformer(np.cbrt), svm.SVC()], "'functiontransformer' .*export"),
+        (
+            [CalibratedClassifierCV(ensemble.HistGradientBoostingClassifier(max_iter=2), cv=2)],
+            "thresholds of the HistGradientBoostingClassifier in it",
+        ),
+    ],
+)
+def test_what_would_differ_is_refused_by_name(steps, message):
+    fitted = make_pipeline(features(sparse=False), *steps).fit(TABLE, LABELS["two"])
+    with pytest.raises(ValueError, match=message):
+        ct.pipeline.from_sklearn(fitted, TABLE)
+
+
+def test_the_step_that_differs_is_the_one_named():
+    """An attribute changes what this step does, in a way that no converter can see."""
+    fitted = make_pipeline(features(), pca := PCA(2), LogisticRegression()).fit(
+        TABLE, LABELS["two"]
+    )
+    pca.transform = lambda X: -PCA.transform(pca, X)
+    with pytest.raises(ValueError, match=r"step 'pca' \(PCA\) .* transform differs in 600 of 600"):
+        ct.pipeline.from_sklearn(fitted, TABLE)
+
+
+def test_bad_arguments():
+    X = TABLE[["calls", "spent"]]
+    fitted = LGBMClassifier(**LIGHT).fit(X, LABELS["two"])
+    with pytest.raises(TypeError, match="not Booster"):
+        ct.pipeline.from_sklearn(fitted.booster_, X)
+    with pytest.raises(TypeError, match="sample must be some rows"):
+        ct.pipeline.from_sklearn(fitted, None)
+    with pytest.raises(ValueError, match="sample has no rows"):
+        ct.pipeline.from_sklearn(fitted, X[:0])
+    with pytest.raises(ValueError, match="trained on the columns"):
+        ct.pipeline.from_sklearn(fitted, X[["spent", "calls"]])
+    with pytest.raises(ValueError, match="not fitted"):
+        ct.pipeline.from_sklearn(LogisticRegression(), X)
