@@ -3,29 +3,43 @@
 #include "base/half.h"
 #include "base/sizes.h"
 
-/* Integers add as unsigned, so that wrapping is defined. */
-#define DEFINE_ADD(name, type, parts)                                                              \
-    static void name(void *sum, const void *addend) {                                              \
-        for (int part = 0; part < (parts); part++)                                                 \
-            ((type *)sum)[part] += ((const type *)addend)[part];                                   \
+#define DEFINE_INTEGER_ADD(name, type)                                                             \
+    static int name(void *sum, const void *addend) {                                               \
+        type term = *(const type *)addend;                                                         \
+        bool wrapped = __builtin_add_overflow(*(type *)sum, term, (type *)sum);                    \
+        return !wrapped ? 0 : term > 0 ? 1 : -1;                                                   \
     }
 
-DEFINE_ADD(add_8, uint8_t, 1)
-DEFINE_ADD(add_16, uint16_t, 1)
-DEFINE_ADD(add_32, uint32_t, 1)
-DEFINE_ADD(add_64, uint64_t, 1)
-DEFINE_ADD(add_f32, float, 1)
-DEFINE_ADD(add_f64, double, 1)
-DEFINE_ADD(add_c64, float, 2)
-DEFINE_ADD(add_c128, double, 2)
+#define DEFINE_FLOAT_ADD(name, type, parts)                                                        \
+    static int name(void *sum, const void *addend) {                                               \
+        for (int part = 0; part < (parts); part++)                                                 \
+            ((type *)sum)[part] += ((const type *)addend)[part];                                   \
+        return 0;                                                                                  \
+    }
 
-static void add_bool(void *sum, const void *addend) {
+DEFINE_INTEGER_ADD(add_i8, int8_t)
+DEFINE_INTEGER_ADD(add_i16, int16_t)
+DEFINE_INTEGER_ADD(add_i32, int32_t)
+DEFINE_INTEGER_ADD(add_i64, int64_t)
+DEFINE_INTEGER_ADD(add_u8, uint8_t)
+DEFINE_INTEGER_ADD(add_u16, uint16_t)
+DEFINE_INTEGER_ADD(add_u32, uint32_t)
+DEFINE_INTEGER_ADD(add_u64, uint64_t)
+DEFINE_FLOAT_ADD(add_f32, float, 1)
+DEFINE_FLOAT_ADD(add_f64, double, 1)
+DEFINE_FLOAT_ADD(add_c64, float, 2)
+DEFINE_FLOAT_ADD(add_c128, double, 2)
+
+static int add_bool(void *sum, const void *addend) {
     *(uint8_t *)sum = *(uint8_t *)sum || *(const uint8_t *)addend;
+    return 0;
 }
 
-static void add_f16(void *sum, const void *addend) {
-    float total = ct_half_to_float(*(uint16_t *)sum) + ct_half_to_float(*(const uint16_t *)addend);
+static int add_f16(void *sum, const void *addend) {
+    double total = ct_half_to_float(*(uint16_t *)sum);
+    total += ct_half_to_float(*(const uint16_t *)addend);
     *(uint16_t *)sum = ct_half_from_double(total);
+    return ct_half_to_float(*(uint16_t *)sum) != total;
 }
 
 static int64_t count_flags(const uint8_t *flags, int64_t n) {
@@ -70,14 +84,14 @@ DEFINE_FLAG(flag_c128, uint64_t, 2, INT64_MAX)
 
 const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT] = {
     [CT_BOOL] = {"bool", CT_KIND_BOOL, 1, add_bool, flag_8},
-    [CT_I8] = {"int8", CT_KIND_SIGNED, 1, add_8, flag_8},
-    [CT_I16] = {"int16", CT_KIND_SIGNED, 2, add_16, flag_16},
-    [CT_I32] = {"int32", CT_KIND_SIGNED, 4, add_32, flag_32},
-    [CT_I64] = {"int64", CT_KIND_SIGNED, 8, add_64, flag_64},
-    [CT_U8] = {"uint8", CT_KIND_UNSIGNED, 1, add_8, flag_8},
-    [CT_U16] = {"uint16", CT_KIND_UNSIGNED, 2, add_16, flag_16},
-    [CT_U32] = {"uint32", CT_KIND_UNSIGNED, 4, add_32, flag_32},
-    [CT_U64] = {"uint64", CT_KIND_UNSIGNED, 8, add_64, flag_64},
+    [CT_I8] = {"int8", CT_KIND_SIGNED, 1, add_i8, flag_8},
+    [CT_I16] = {"int16", CT_KIND_SIGNED, 2, add_i16, flag_16},
+    [CT_I32] = {"int32", CT_KIND_SIGNED, 4, add_i32, flag_32},
+    [CT_I64] = {"int64", CT_KIND_SIGNED, 8, add_i64, flag_64},
+    [CT_U8] = {"uint8", CT_KIND_UNSIGNED, 1, add_u8, flag_8},
+    [CT_U16] = {"uint16", CT_KIND_UNSIGNED, 2, add_u16, flag_16},
+    [CT_U32] = {"uint32", CT_KIND_UNSIGNED, 4, add_u32, flag_32},
+    [CT_U64] = {"uint64", CT_KIND_UNSIGNED, 8, add_u64, flag_64},
     [CT_F16] = {"float16", CT_KIND_FLOAT, 2, add_f16, flag_f16},
     [CT_F32] = {"float32", CT_KIND_FLOAT, 4, add_f32, flag_f32},
     [CT_F64] = {"float64", CT_KIND_FLOAT, 8, add_f64, flag_f64},

@@ -40,8 +40,10 @@ typedef struct {
     const char *name;
     ct_kind kind;
     int size;
-    /* *sum += *addend as numpy does it: integers wrap, and bools give their logical or. */
-    void (*add)(void *sum, const void *addend);
+    /* *sum += *addend as numpy does it; bools give their logical or. Returns the carry of an
+     * integer that wrapped (1 upwards, -1 downwards), 1 for a float16 that was rounded, and
+     * otherwise 0. */
+    int (*add)(void *sum, const void *addend);
     /* Sets flags[i] to 1 or 0 for each of n values `stride` bytes apart; -0.0 is zero, NaN is
      * not. Returns how many are non-zero. */
     int64_t (*flag_nonzero)(uint8_t *flags, const void *values, int64_t stride, int64_t n);

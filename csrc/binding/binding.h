@@ -5,5 +5,3 @@
 
 #include "binding/support/support.h"
 #include "binding/values/values.h"
-
-PyObject *ct_py_matmul(PyObject *left, PyObject *right);

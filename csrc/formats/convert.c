@@ -50,6 +50,10 @@ ct_status ct_sparse_copy(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     return unshare(&out->values, error);
 }
 
+ct_status ct_sparse_own_values(ct_sparse *result, const ct_sparse *source, ct_error *error) {
+    return result->values.buffer == source->values.buffer ? unshare(&result->values, error) : CT_OK;
+}
+
 ct_status ct_sparse_slice_lines(ct_sparse *out, const ct_sparse *a, int64_t start, int64_t stop,
                                 ct_error *error) {
     *out = (ct_sparse){a->format, 2, a->canonical, .shape = {a->shape[0], a->shape[1]},
@@ -124,7 +128,8 @@ static ct_status list_rows(void *context, int64_t task, int worker, ct_error *er
 }
 
 static ct_status rows_to_coords(ct_sparse *out, const ct_sparse *a, ct_error *error) {
-    *out = (ct_sparse){CT_COO, 2, true, {a->shape[0], a->shape[1]}, {1, 1}, .coord_step = 1};
+    *out =
+        (ct_sparse){CT_COO, 2, a->canonical, {a->shape[0], a->shape[1]}, {1, 1}, .coord_step = 1};
     ct_dtype index = ct_index_dtype(ct_max(a->shape[0], a->shape[1]));
     out->values = ct_array_share(&a->values);
     if (a->inner.dtype == index)
@@ -136,6 +141,16 @@ static ct_status rows_to_coords(ct_sparse *out, const ct_sparse *a, ct_error *er
     int threads = ct_threads_for(work);
     row_listing job = {out->coords[0], a, ct_tasks_for(work, threads)};
     return ct_parallel_for(threads, job.tasks, list_rows, &job, error);
+}
+
+/* The entries of CT_CSR or CT_CSC in their stored order, so not canonical in general. */
+static ct_status list_lines(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    CT_SCOPED(ct_sparse) rows = {0};
+    CT_TRY(ct_sparse_secure(&rows, a, error));
+    if (a->format == CT_CSC) flip(&rows);
+    CT_TRY(rows_to_coords(out, &rows, error));
+    if (a->format == CT_CSC) flip(out);
+    return CT_OK;
 }
 
 static ct_status to_lines(ct_sparse *out, const ct_sparse *a, ct_format format, ct_error *error) {
@@ -154,14 +169,10 @@ static ct_status to_lines(ct_sparse *out, const ct_sparse *a, ct_format format, 
 
 static ct_status to_coords(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_sparse) step = {0};
-    bool few_rows = a->ndim == 2 && a->shape[0] / 4 <= a->values.length;
+    enum { ROWS_PER_ENTRY = 4 }; /* beyond which a pointer for each row costs more than a sort */
+    bool few_rows = a->ndim == 2 && a->shape[0] / ROWS_PER_ENTRY <= a->values.length;
     if (a->format == CT_CSC && !few_rows) {
-        /* Row pointers would dwarf the entries: list these by column, and sort that. */
-        CT_SCOPED(ct_sparse) by_column = {0};
-        CT_TRY(tidy_lines(&by_column, a, error));
-        flip(&by_column);
-        CT_TRY(rows_to_coords(&step, &by_column, error));
-        flip(&step);
+        CT_TRY(list_lines(&step, a, error));
         return ct_sort_coords(out, &step, error);
     }
     if (a->format != CT_COO || (few_rows && !a->canonical)) {
@@ -191,6 +202,13 @@ ct_status ct_sparse_convert(ct_sparse *out, const ct_sparse *a, ct_format format
 ct_status ct_sparse_canonical(ct_sparse *out, const ct_sparse *a, ct_format format,
                               ct_error *error) {
     return ct_sparse_convert(out, a, format, a->block, error);
+}
+
+ct_status ct_sparse_list_entries(ct_sparse *out, const ct_sparse *a, bool share, ct_error *error) {
+    CT_TRY((a->format == CT_CSR || a->format == CT_CSC ? list_lines : to_coords)(out, a, error));
+    /* An owner that sorts its arrays in place would put shared values out of step. */
+    bool may_be_sorted = !a->canonical && !ct_sparse_is_private(a);
+    return share && !may_be_sorted ? CT_OK : ct_sparse_own_values(out, a, error);
 }
 
 ct_status ct_sparse_from_blocks(ct_sparse *out, const ct_sparse *grid, const int64_t *block,

@@ -19,10 +19,17 @@ ct_status ct_sparse_transpose(ct_sparse *out, const ct_sparse *a, ct_error *erro
 /* `a` with indices and values of its own. */
 ct_status ct_sparse_copy(ct_sparse *out, const ct_sparse *a, ct_error *error);
 
+/* Copies the values of `result` if it shares them with `source`. */
+ct_status ct_sparse_own_values(ct_sparse *result, const ct_sparse *source, ct_error *error);
+
 /* Lines start to stop - 1 of a compressed tensor, sharing the values and inner indices as they
  * are. Takes time in step with the number of those lines. */
 ct_status ct_sparse_slice_lines(ct_sparse *out, const ct_sparse *a, int64_t start, int64_t stop,
                                 ct_error *error);
+
+/* A matrix as CT_COO with its entries as they are stored: CT_CSC gives them column by column, and
+ * its duplicates stay. It has values of its own unless `share`. */
+ct_status ct_sparse_list_entries(ct_sparse *out, const ct_sparse *a, bool share, ct_error *error);
 
 /* Fills the coordinates of `a`, fresh from ct_coo_new, from row-major positions, checking each. */
 ct_status ct_coo_unravel(ct_sparse *a, const ct_array *positions, ct_error *error);

@@ -2,18 +2,32 @@
 
 #include "base/interrupt.h"
 #include "base/pool.h"
+#include "formats/convert.h"
 #include "formats/validate.h"
 
-CT_INLINE void add_value(ct_dtype dtype, void *sum, const void *values, int64_t p) {
+/* In a fresh array, the first write to each page costs far more than the entries do. */
+enum { ITEMS_PER_PAGE = 1024, WORK_PER_PAGE = 200, WORK_PER_ENTRY = 2 };
+
+typedef struct {
+    const ct_dense *dense;
+    const ct_sparse *a;
+    int64_t tasks;
+    atomic_bool wrapped; /* whether an integer did, on the way to its total */
+} densify_job;
+
+CT_INLINE void add_value(densify_job *job, ct_dtype dtype, void *sum, const void *values,
+                         int64_t p) {
     if (dtype == CT_F32)
         *(float *)sum += ((const float *)values)[p];
     else if (dtype == CT_F64)
         *(double *)sum += ((const double *)values)[p];
-    else
-        ct_dtypes[dtype].add(sum, (const char *)values + p * ct_item_size(dtype));
+    else if (ct_dtypes[dtype].add(sum, (const char *)values + p * ct_item_size(dtype)))
+        atomic_store_explicit(&job->wrapped, true, memory_order_relaxed);
 }
 
-static ct_status add_coords(const ct_dense *dense, const ct_sparse *a, ct_error *error) {
+static ct_status add_coords(densify_job *job, ct_error *error) {
+    const ct_dense *dense = job->dense;
+    const ct_sparse *a = job->a;
     for (int64_t p = 0; p < a->values.length; p++) {
         char *cell = dense->data;
         for (int axis = 0; axis < a->ndim; axis++) {
@@ -21,19 +35,13 @@ static ct_status add_coords(const ct_dense *dense, const ct_sparse *a, ct_error 
             if (!ct_in_range(index, a->shape[axis])) return ct_indices_changed(a, error);
             cell += index * dense->strides[axis];
         }
-        add_value(dense->dtype, cell, a->values.data, p);
+        add_value(job, dense->dtype, cell, a->values.data, p);
         CT_TRY(ct_poll_every(p, error));
     }
     return CT_OK;
 }
 
-typedef struct {
-    const ct_dense *dense;
-    const ct_sparse *a;
-    int64_t tasks;
-} densify_job;
-
-CT_INLINE bool add_lines_as(const densify_job *job, int64_t task, ct_dtype dtype, int64_t height,
+CT_INLINE bool add_lines_as(densify_job *job, int64_t task, ct_dtype dtype, int64_t height,
                             int64_t width) {
     const ct_sparse *a = job->a;
     const void *values = a->values.data;
@@ -49,7 +57,7 @@ CT_INLINE bool add_lines_as(const densify_job *job, int64_t task, ct_dtype dtype
             if (!ct_in_range(index, length)) return false;
             for (int64_t r = 0; r < height; r++)
                 for (int64_t c = 0; c < width; c++)
-                    add_value(dtype, first + r * down + (index * width + c) * across, values,
+                    add_value(job, dtype, first + r * down + (index * width + c) * across, values,
                               (p * height + r) * width + c);
         }
     }
@@ -58,7 +66,7 @@ CT_INLINE bool add_lines_as(const densify_job *job, int64_t task, ct_dtype dtype
 
 static ct_status add_lines(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker;
-    const densify_job *job = context;
+    densify_job *job = context;
     const ct_sparse *a = job->a;
     ct_dtype dtype = a->values.dtype;
     bool valid = a->format == CT_BSR ? add_lines_as(job, task, dtype, a->block[0], a->block[1])
@@ -68,12 +76,24 @@ static ct_status add_lines(void *context, int64_t task, int worker, ct_error *er
     return valid ? CT_OK : ct_indices_changed(a, error);
 }
 
-ct_status ct_sparse_add_to_dense(const ct_dense *dense, const ct_sparse *a, ct_error *error) {
-    if (a->format == CT_COO) return add_coords(dense, a, error);
-    /* In a fresh array, the first write to each page costs far more than the entries do. */
-    int64_t pages = ct_min(a->values.length, ct_shape_size(2, a->shape) / 1024);
-    int64_t work = 2 * ct_sparse_work(a) + 200 * pages;
+static ct_status add_entries(densify_job *job, ct_error *error) {
+    const ct_sparse *a = job->a;
+    if (a->format == CT_COO) return add_coords(job, error);
+    int64_t pages = ct_min(a->values.length, ct_shape_size(2, a->shape) / ITEMS_PER_PAGE);
+    int64_t work = WORK_PER_ENTRY * ct_sparse_work(a) + WORK_PER_PAGE * pages;
     int threads = ct_threads_for(work);
-    densify_job job = {dense, a, ct_tasks_for(work, threads)};
-    return ct_parallel_for(threads, job.tasks, add_lines, &job, error);
+    job->tasks = ct_tasks_for(work, threads);
+    return ct_parallel_for(threads, job->tasks, add_lines, job, error);
+}
+
+ct_status ct_sparse_add_to_dense(const ct_dense *dense, const ct_sparse *a, ct_error *error) {
+    CT_SCOPED(ct_sparse) summed = {0};
+    if (a->values.dtype == CT_F16 && !a->canonical) { /* so that each total is rounded once */
+        CT_TRY(ct_sparse_canonical(&summed, a, a->format, error));
+        return add_entries(&(densify_job){.dense = dense, .a = &summed}, error);
+    }
+    densify_job job = {.dense = dense, .a = a};
+    CT_TRY(add_entries(&job, error));
+    /* An integer that wrapped may have wrapped back. Summing the duplicates finds out. */
+    return job.wrapped && !a->canonical ? ct_sparse_canonical(&summed, a, a->format, error) : CT_OK;
 }

@@ -1,9 +1,16 @@
 #include "formats/sort.h"
 
+#include <math.h>
+
+#include "base/half.h"
 #include "base/interrupt.h"
 #include "base/pool.h"
 
-enum { INSERTION_LIMIT = 24, MAX_DIGIT_BITS = 11, SORT_WORK_PER_ENTRY = 8 };
+enum {
+    INSERTION_LIMIT = 24,    /* up to here, a radix sort spends more on its buckets than on items */
+    MAX_DIGIT_BITS = 11,     /* the counters of a pass then fit the first-level cache */
+    SORT_WORK_PER_ENTRY = 8, /* in the units of base/threads.h */
+};
 
 static void insertion_sort(ct_keyed *items, int64_t n) {
     for (int64_t i = 1; i < n; i++) {
@@ -51,6 +58,51 @@ ct_keyed *ct_sort_keyed(ct_keyed *items, ct_keyed *spare, int64_t n, int64_t bou
     return items;
 }
 
+/* ---- Duplicates ---- */
+
+/* Where the run of equal keys that starts at `first` ends. */
+static int64_t end_of_run(const ct_keyed *items, int64_t first, int64_t n) {
+    int64_t end = first + 1;
+    while (end < n && items[end].key == items[first].key)
+        end++;
+    return end;
+}
+
+/* Rounds once, at the end: a count of ones would otherwise stop at 2048. */
+static void total_halves(uint16_t *sum, const char *values, int64_t stride, const ct_keyed *run,
+                         int64_t count) {
+    double total = ct_half_to_float(*sum);
+    for (int64_t i = 1; i < count; i++)
+        total += ct_half_to_float(*(const uint16_t *)(values + run[i].position * stride));
+    *sum = ct_half_from_double(total);
+}
+
+static ct_status total_overflows(ct_dtype dtype, const void *wrapped, int64_t carry,
+                                 ct_error *error) {
+    double total;
+    ct_cast(CT_F64, &total, dtype, wrapped, 0, 1);
+    total += ldexp((double)carry, 8 * ct_item_size(dtype));
+    return ct_fail(error, CT_OVERFLOW, "duplicate entries add up to %.15g, which does not fit %s%s",
+                   total, ct_dtypes[dtype].name,
+                   ct_item_size(dtype) < 8 ? "; call astype('int64') first" : "");
+}
+
+/* `sums` holds the first of a run of duplicates, which are `size` bytes each. Adds the others. */
+static ct_status add_duplicates(ct_dtype dtype, char *sums, const char *values, int64_t size,
+                                const ct_keyed *run, int64_t count, ct_error *error) {
+    for (int64_t offset = 0; offset < size; offset += ct_item_size(dtype)) {
+        if (dtype == CT_F16) {
+            total_halves((uint16_t *)(sums + offset), values + offset, size, run, count);
+            continue;
+        }
+        int64_t carry = 0;
+        for (int64_t i = 1; i < count; i++)
+            carry += ct_dtypes[dtype].add(sums + offset, values + run[i].position * size + offset);
+        if (carry) return total_overflows(dtype, sums + offset, carry, error);
+    }
+    return CT_OK;
+}
+
 /* ---- Lines ---- */
 
 typedef struct {
@@ -78,13 +130,9 @@ static void move_entries(ct_sparse *a, int64_t to, int64_t from, int64_t count) 
             (size_t)(count * items * ct_item_size(a->values.dtype)));
 }
 
-static void add_items(ct_dtype dtype, char *sum, const char *addend, int64_t bytes) {
-    for (int64_t offset = 0; offset < bytes; offset += ct_item_size(dtype))
-        ct_dtypes[dtype].add(sum + offset, addend + offset);
-}
-
-/* Writes the n entries from `start` back at `to`, sorted and summed. Returns where they end. */
-static int64_t sort_line(ct_sparse *a, int64_t to, int64_t start, int64_t n, void *scratch) {
+/* Writes the n entries from `start` back at `*at`, sorted and summed, and moves `*at` on. */
+static ct_status sort_line(ct_sparse *a, int64_t *at, int64_t start, int64_t n, void *scratch,
+                           ct_error *error) {
     ct_array inner = a->inner;
     char *values = a->values.data;
     int64_t size = ct_block_size(a) * ct_item_size(a->values.dtype);
@@ -94,16 +142,17 @@ static int64_t sort_line(ct_sparse *a, int64_t to, int64_t start, int64_t n, voi
     for (int64_t i = 0; i < n; i++)
         items[i] = (ct_keyed){ct_index(inner, start + i), i};
     items = ct_sort_keyed(items, items + n, n, ct_line_length(a));
-    for (int64_t i = 0; i < n; i++) {
-        if (i > 0 && items[i].key == items[i - 1].key) {
-            add_items(a->values.dtype, values + (to - 1) * size, saved + items[i].position * size,
-                      size);
-        } else {
-            ct_set_index(inner, to, items[i].key);
-            ct_move_item(values, to++, saved, items[i].position, size);
-        }
+    int64_t to = *at;
+    for (int64_t i = 0, end; i < n; i = end, to++) {
+        end = end_of_run(items, i, n);
+        ct_set_index(inner, to, items[i].key);
+        ct_move_item(values, to, saved, items[i].position, size);
+        if (end - i > 1)
+            CT_TRY(add_duplicates(a->values.dtype, values + to * size, saved, size, items + i,
+                                  end - i, error));
     }
-    return to;
+    *at = to;
+    return CT_OK;
 }
 
 static ct_status sort_run(void *context, int64_t task, int worker, ct_error *error) {
@@ -122,7 +171,7 @@ static ct_status sort_run(void *context, int64_t task, int worker, ct_error *err
             to += n;
         } else {
             CT_TRY(ct_array_reserve(&scratch, ct_mul_sat(n, scratch_per_entry), error));
-            to = sort_line(a, to, start, n, scratch.data);
+            CT_TRY(sort_line(a, &to, start, n, scratch.data, error));
         }
         ct_set_index(a->outer, line + 1, to);
         start = end;
@@ -178,15 +227,14 @@ static ct_status merge_sorted_coords(ct_sparse *out, const ct_sparse *a, ct_keye
         CT_TRY(ct_poll_every(i, error));
     }
     CT_TRY(ct_coo_new(out, a->values.dtype, a->ndim, a->shape, cells, error));
-    for (int64_t i = 0; i < nnz; i++) {
+    for (int64_t i = 0, end; i < nnz; i = end) {
         int64_t to = order[i].key, from = order[i].position;
-        CT_TRY(ct_poll_every(i, error));
-        if (i > 0 && to == order[i - 1].key) {
-            add_items(a->values.dtype, ct_array_item(&out->values, to),
-                      ct_array_item(&a->values, from), size);
-            continue;
-        }
+        end = end_of_run(order, i, nnz);
+        CT_TRY(ct_poll_every(to, error));
         ct_move_item(out->values.data, to, a->values.data, from, size);
+        if (end - i > 1)
+            CT_TRY(add_duplicates(a->values.dtype, ct_array_item(&out->values, to), a->values.data,
+                                  size, order + i, end - i, error));
         for (int axis = 0; axis < a->ndim; axis++)
             ct_set_index(out->coords[axis], to, ct_index(a->coords[axis], from));
     }

@@ -1,4 +1,5 @@
-/* Putting entries in order. The sorts are stable, so duplicates add up in their stored order. */
+/* Putting entries in order. The sorts are stable, so duplicates add up in their stored order.
+ * CT_OVERFLOW where the total of duplicate integers does not fit their dtype. */
 #pragma once
 
 #include "formats/sparse.h"

@@ -2,9 +2,12 @@
  *
  * Conventions for every function on it:
  * - `out` comes in zeroed and is never an input. The caller releases it, after a failure too.
- * - Indices that are not private can change at any moment. Either call ct_sparse_secure (or
- *   anything in convert.h, whose results are private) and then trust them, or read each with
- *   ct_index_once and check it. Count-then-fill code must do the former.
+ * - Indices that are not private can change at any moment. There are three ways to be safe:
+ *   1. Read each with ct_index_once and check it, as the product kernels do.
+ *   2. Call ct_sparse_guard (ops/line_tasks.h), which copies only the line pointers, and treat the
+ *      inner indices as in 1.
+ *   3. Call ct_sparse_secure or convert the tensor, and trust the validated copy. Code that counts
+ *      in one pass and fills in another must do this.
  * - A result shares borrowed indices only together with their values. An owner that sorts its
  *   arrays in place, as scipy does unasked, then cannot put the two out of step. */
 #pragma once
@@ -20,7 +23,7 @@ typedef struct {
     ct_format format;
     int ndim; /* 2 unless the format is CT_COO */
     /* Entries are in order (row-major; column-major for CT_CSC) and none is repeated. Zeros may be
-     * stored. For indices that are not private this is a memory of the last validation. */
+     * stored. Borrowed indices were canonical when last checked, and may have changed since. */
     bool canonical;
     int64_t shape[CT_MAX_RANK];
     int64_t block[2]; /* 1 x 1 unless the format is CT_BSR, whose blocks are row-major */
@@ -28,8 +31,7 @@ typedef struct {
     /* The compressed formats. A line is a row of CT_CSR, a column of CT_CSC or a row of blocks of
      * CT_BSR. Line i holds entries (or blocks) outer[i] to outer[i + 1] - 1. */
     ct_array outer, inner;
-    /* CT_COO. Entry p lies at coords[axis][p * coord_step]; the step is 1 where they are private.
-     */
+    /* CT_COO. Entry p lies at coords[axis][p * coord_step]; private ones have a step of 1. */
     int64_t coord_step;
     ct_array coords[CT_MAX_RANK];
 } ct_sparse;

@@ -7,6 +7,7 @@
 
 #include "base/pool.h"
 
+/* So many indices stay in the cache between being copied and being checked. */
 enum { SCAN_CHUNK = 8192 };
 
 ct_status ct_check_block_shape(const int64_t *shape, const int64_t *block, ct_error *error) {
@@ -220,6 +221,13 @@ static ct_status copy_and_validate(ct_sparse *out, const ct_sparse *a, ct_error 
     CT_TRY(ct_array_copy(&out->outer, &a->outer, a->outer.dtype, error));
     CT_TRY(ct_array_new(&out->inner, a->inner.dtype, a->inner.length, error));
     return validate_compressed(out, a, error);
+}
+
+ct_status ct_sparse_check(const ct_sparse *a, ct_error *error) {
+    if (ct_sparse_is_private(a)) return CT_OK;
+    ct_sparse now = *a;
+    ct_status status = ct_sparse_validate(&now, error);
+    return status == CT_INVALID ? ct_indices_changed(a, error) : status;
 }
 
 ct_status ct_sparse_secure(ct_sparse *out, const ct_sparse *a, ct_error *error) {

@@ -6,6 +6,9 @@
 /* Checks the shape, the arrays' lengths and every index, and sets `a->canonical`. */
 ct_status ct_sparse_validate(ct_sparse *a, ct_error *error);
 
+/* Checks that the borrowed indices of `a` are still valid, without copying them. */
+ct_status ct_sparse_check(const ct_sparse *a, ct_error *error);
+
 /* `a` with private, valid indices: its own where they are private, else a validated copy.
  * The values are shared. */
 ct_status ct_sparse_secure(ct_sparse *out, const ct_sparse *a, ct_error *error);

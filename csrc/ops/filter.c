@@ -145,22 +145,49 @@ ct_status ct_sparse_filter(ct_sparse *out, const ct_sparse *a, const uint8_t *fl
     return run(&job, 0, a->shape, error);
 }
 
+/* `flags` has one for each value. */
+static ct_status keep_flagged_blocks(ct_sparse *out, const ct_sparse *a, const uint8_t *flags,
+                                     ct_error *error) {
+    int64_t items = ct_block_size(a), size = items * ct_item_size(a->values.dtype), at = 0;
+    CT_TRY(
+        ct_blocked_new(out, CT_BSR, a->values.dtype, a->shape, a->block, a->inner.length, error));
+    for (int64_t line = 0, p = 0; line < ct_line_count(a); line++) {
+        for (int64_t stop = ct_index(a->outer, line + 1); p < stop; p++) {
+            if (!memchr(flags + p * items, 1, (size_t)items)) continue;
+            ct_set_index(out->inner, at, ct_index(a->inner, p));
+            ct_move_item(out->values.data, at++, a->values.data, p, size);
+        }
+        ct_set_index(out->outer, line + 1, at);
+    }
+    out->canonical = a->canonical;
+    return ct_compressed_trim(out, at, error);
+}
+
 ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     const ct_array *values = &a->values;
     if (ct_count_nonzero(values) == values->length) {
         ct_sparse_share(out, a);
         return CT_OK;
     }
-    if (ct_item_size(values->dtype) == 1) return ct_sparse_filter(out, a, values->data, error);
+    if (ct_item_size(values->dtype) == 1 && a->format != CT_BSR)
+        return ct_sparse_filter(out, a, values->data, error);
     CT_SCOPED(ct_array) flags = {0};
     CT_TRY(ct_array_new(&flags, CT_U8, values->length, error));
     const ct_dtype_info *type = &ct_dtypes[values->dtype];
     type->flag_nonzero(flags.data, values->data, type->size, values->length);
-    return ct_sparse_filter(out, a, flags.data, error);
+    return (a->format == CT_BSR ? keep_flagged_blocks : ct_sparse_filter)(out, a, flags.data,
+                                                                          error);
 }
 
 ct_status ct_sparse_nonzero(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_sparse) summed = {0};
     CT_TRY(ct_sparse_canonical(&summed, a, CT_COO, error));
     return ct_sparse_drop_zeros(out, &summed, error);
+}
+
+ct_status ct_sparse_pruned(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    CT_SCOPED(ct_sparse) summed = {0};
+    CT_TRY(ct_sparse_canonical(&summed, a, ct_working_format(a), error));
+    CT_TRY(ct_sparse_drop_zeros(out, &summed, error));
+    return ct_sparse_own_values(out, a, error);
 }

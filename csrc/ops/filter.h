@@ -1,5 +1,4 @@
-/* Keeping some entries of a guarded tensor (see ops/line_tasks.h), in their order and its format.
- */
+/* Keeping some entries of a guarded tensor (see ct_sparse_guard), in their order and format. */
 #pragma once
 
 #include "formats/sparse.h"
@@ -21,8 +20,12 @@ ct_status ct_sparse_relabel(ct_sparse *out, const ct_sparse *a, int axis, const 
 ct_status ct_sparse_filter(ct_sparse *out, const ct_sparse *a, const uint8_t *flags,
                            ct_error *error);
 
-/* `a` without its stored zeros; shared as it is, if it has none. */
+/* `a` without its stored zeros; shared as it is, if it has none. CT_BSR, whose indices must be
+ * private, loses the blocks that hold only zeros. */
 ct_status ct_sparse_drop_zeros(ct_sparse *out, const ct_sparse *a, ct_error *error);
 
 /* The non-zero elements of any tensor, guarded or not, as canonical CT_COO. */
 ct_status ct_sparse_nonzero(ct_sparse *out, const ct_sparse *a, ct_error *error);
+
+/* The same in the working format of `a`, with values of its own. */
+ct_status ct_sparse_pruned(ct_sparse *out, const ct_sparse *a, ct_error *error);

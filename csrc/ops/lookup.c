@@ -13,20 +13,25 @@ typedef struct {
     const int64_t *const *points;
     int64_t origin[2];
     int64_t count, tasks;
+    atomic_bool *inexact; /* set where duplicates wrapped or were rounded as they were added */
 } search;
 
 CT_INLINE int64_t point_at(const search *job, int axis, int64_t i) {
     return job->points ? job->points[axis][i] : job->origin[axis] + i;
 }
 
-/* Up to here a scan, whose reads do not wait for each other, beats halving. */
-enum { SHORT_LINE = 12, SEARCH_WORK = 16, FEW_POINTS = 8 };
+enum {
+    SHORT_LINE = 12,  /* up to here a scan, whose reads do not wait for each other, beats halving */
+    SEARCH_WORK = 16, /* for each point, in the units of base/threads.h */
+    FEW_POINTS = 8,   /* sorting costs about as much as this many scans of the entries */
+};
 
 static const _Alignas(CT_MAX_ITEM_SIZE) char zero[CT_MAX_ITEM_SIZE];
 
 static void add_entry(const search *job, int64_t i, int64_t p) {
     const ct_dtype_info *type = &ct_dtypes[job->a->values.dtype];
-    type->add((char *)job->to + i * type->size, ct_array_item(&job->a->values, p));
+    if (type->add((char *)job->to + i * type->size, ct_array_item(&job->a->values, p)))
+        atomic_store_explicit(job->inexact, true, memory_order_relaxed);
 }
 
 /* The position of `index` among the sorted entries p to stop - 1, or a negative number. */
@@ -124,7 +129,12 @@ static bool is_worth_sorting(const search *job) {
 }
 
 static ct_status find_points(search job, ct_error *error) {
-    if (job.a->format != CT_BSR && !is_worth_sorting(&job)) return run_search(job, error);
+    atomic_bool inexact = false;
+    job.inexact = &inexact;
+    if (job.a->format != CT_BSR && !is_worth_sorting(&job)) {
+        CT_TRY(run_search(job, error));
+        if (!inexact || job.a->canonical) return CT_OK;
+    }
     CT_SCOPED(ct_sparse) sorted = {0};
     CT_TRY(ct_sparse_canonical(&sorted, job.a, ct_working_format(job.a), error));
     job.a = &sorted;
@@ -140,12 +150,9 @@ ct_status ct_sparse_lookup(void *to, const ct_sparse *a, const int64_t *const *p
     return find_points((search){to, &row, .origin = {0, points[1][0]}, .count = 1}, error);
 }
 
-ct_status ct_sparse_diagonal(ct_array *out, const ct_sparse *a, int64_t offset, ct_error *error) {
-    offset = ct_max(offset, -a->shape[0]);
-    int64_t row = ct_max(0, -offset), col = ct_max(0, offset);
-    int64_t count = ct_max(0, ct_min(a->shape[0] - row, a->shape[1] - col));
-    CT_TRY(ct_array_new(out, a->values.dtype, count, error));
-    return find_points((search){out->data, a, NULL, {row, col}, .count = count}, error);
+ct_status ct_sparse_lookup_diagonal(void *to, const ct_sparse *a, int64_t row, int64_t col,
+                                    int64_t count, ct_error *error) {
+    return find_points((search){to, a, NULL, {row, col}, .count = count}, error);
 }
 
 typedef struct {

@@ -8,8 +8,9 @@
 ct_status ct_sparse_lookup(void *to, const ct_sparse *a, const int64_t *const *points,
                            int64_t count, ct_error *error);
 
-/* The elements [i, i + offset] of a matrix. */
-ct_status ct_sparse_diagonal(ct_array *out, const ct_sparse *a, int64_t offset, ct_error *error);
+/* The same for the elements [row + i, col + i] of a matrix. */
+ct_status ct_sparse_lookup_diagonal(void *to, const ct_sparse *a, int64_t row, int64_t col,
+                                    int64_t count, ct_error *error);
 
 /* For each entry of `a`, which is private and not CT_BSR, the element of `dense` at its place.
  * The shape of `dense` broadcasts to that of `a`. */

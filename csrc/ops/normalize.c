@@ -3,7 +3,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "formats/convert.h"
+#include "ops/duplicates.h"
+#include "ops/filter.h"
 #include "ops/groups.h"
 #include "ops/line_tasks.h"
 #include "ops/reshape.h"
@@ -110,12 +111,12 @@ ct_status ct_sparse_normalize(ct_sparse *out, const ct_sparse *a, ct_norm norm, 
     if (ct_axes_size(a, ~axes) == INT64_MAX)
         CT_TRY(ct_check_size(a->ndim, a->shape, "normalize", error));
     ct_dtype result = ct_is_exact(a->values.dtype) ? CT_F64 : a->values.dtype;
-    CT_SCOPED(ct_sparse) canonical = {0};
+    CT_SCOPED(ct_sparse) summed = {0};
     CT_SCOPED(ct_groups) groups = {0};
     CT_SCOPED(ct_array) values = {0}, totals = {0}, scaled = {0}, rounded = {0};
-    CT_TRY(ct_sparse_canonical(&canonical, a, ct_working_format(a), error));
-    CT_TRY(ct_groups_new(&groups, &canonical, axes, error));
-    CT_TRY(ct_values_as(&values, &canonical.values, result == CT_F16 ? CT_F64 : result, error));
+    CT_TRY(ct_sparse_distinct(&summed, a, ct_working_format(a), error));
+    CT_TRY(ct_groups_new(&groups, &summed, axes, error));
+    CT_TRY(ct_values_as(&values, &summed.values, result == CT_F16 ? CT_F64 : result, error));
     CT_TRY(total(&totals, &groups, &values, terms[norm], error));
     bool doubles = a->values.dtype == CT_F64 || a->values.dtype == CT_C128;
     if (doubles && norm != CT_NORM_MAX && any_extreme(&totals, &groups))
@@ -125,6 +126,7 @@ ct_status ct_sparse_normalize(ct_sparse *out, const ct_sparse *a, ct_norm norm, 
         norms[g] = sqrt(norms[g]);
     CT_TRY(scale(&scaled, &groups, &values, norms, error));
     CT_TRY(ct_values_as(&rounded, &scaled, result, error));
-    ct_sparse_with_values(out, &canonical, &rounded);
-    return CT_OK;
+    CT_SCOPED(ct_sparse) whole = {0};
+    ct_sparse_with_values(&whole, &summed, &rounded);
+    return ct_sparse_drop_zeros(out, &whole, error);
 }

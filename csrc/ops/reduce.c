@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "formats/convert.h"
+#include "formats/validate.h"
+#include "ops/duplicates.h"
 #include "ops/filter.h"
 #include "ops/line_tasks.h"
 #include "ops/order.h"
@@ -17,7 +19,7 @@ ct_dtype ct_reduction_dtype(ct_reduction_kind kind, ct_dtype dtype) {
     if (kind >= CT_ARGMAX) return CT_I64;
     if (kind >= CT_MAX) return dtype;
     if (ct_is_exact(dtype) && kind != CT_SUM) return CT_F64;
-    if (ct_is_exact(dtype)) return ct_dtypes[dtype].kind == CT_KIND_UNSIGNED ? CT_U64 : CT_I64;
+    if (ct_is_exact(dtype)) return ct_is_unsigned(dtype) ? CT_U64 : CT_I64;
     if (kind <= CT_MEAN || !ct_is_complex(dtype)) return dtype;
     return dtype == CT_C64 ? CT_F32 : CT_F64;
 }
@@ -206,21 +208,39 @@ static ct_status check_sizes(const ct_sparse *a, const ct_reduction *how, ct_err
     return CT_OK;
 }
 
+/* Whether duplicates can go into the result one by one, since it would add them up the same way. */
+static bool takes_duplicates(const ct_reduction *how, ct_dtype dtype) {
+    if (how->kind != CT_SUM && how->kind != CT_MEAN) return false;
+    if (dtype == CT_BOOL || dtype == CT_F16 || how->dtype == CT_BOOL) return false;
+    if (ct_is_integer(dtype)) return ct_item_size(dtype) < 8; /* whose totals are then exact */
+    return !ct_is_exact(how->dtype);
+}
+
+/* A reduction of everything reads only the values. But an owner that drops entries in place, as
+ * scipy's eliminate_zeros does, leaves stale ones at their end, and only the pointers show that. */
+static ct_status check_ends(const ct_sparse *a, ct_error *error) {
+    if (a->format == CT_COO || (ct_index_once(a->outer, 0) == 0 &&
+                                ct_index_once(a->outer, a->outer.length - 1) == a->inner.length))
+        return CT_OK;
+    return ct_indices_changed(a, error);
+}
+
 ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction *how,
                            ct_error *error) {
     if (how->kind >= CT_ANY) return any_or_all(out, a, how, error);
     CT_TRY(check_sizes(a, how, error));
     if (how->kind == CT_ARGMAX || how->kind == CT_ARGMIN)
         return find_positions(out, a, *how, error);
-    /* Duplicates of a float can go straight into a sum; integers wrap and bools saturate first. */
-    bool canonical = how->kind > CT_MEAN || ct_is_exact(a->values.dtype) ||
-                     a->values.dtype == CT_F16 || ct_is_exact(how->dtype);
     ct_status (*reduce)(ct_array *, const ct_sparse *, const ct_reduction *, ct_error *) =
         how->kind == CT_COUNT_NONZERO ? count_nonzero : reduce_guarded;
-    if (how->axes == ct_all_axes(a) && (a->canonical || !canonical))
-        return reduce(out, a, how, error); /* reads no index */
+    bool as_stored = a->canonical || takes_duplicates(how, a->values.dtype);
+    if (as_stored && how->axes == ct_all_axes(a)) {
+        CT_TRY(check_ends(a, error));
+        return reduce(out, a, how, error);
+    }
     CT_SCOPED(ct_sparse) guarded = {0};
-    CT_TRY(
-        ct_sparse_guard(&guarded, a, how->axes ? ct_working_format(a) : CT_COO, canonical, error));
+    ct_format format = how->axes ? ct_working_format(a) : CT_COO;
+    CT_TRY(as_stored ? ct_sparse_guard(&guarded, a, format, false, error)
+                     : ct_sparse_distinct(&guarded, a, format, error));
     return reduce(out, &guarded, how, error);
 }

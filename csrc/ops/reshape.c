@@ -3,7 +3,6 @@
 #include "base/pool.h"
 #include "formats/convert.h"
 #include "ops/line_tasks.h"
-#include "ops/take.h"
 
 ct_status ct_check_size(int ndim, const int64_t *shape, const char *purpose, ct_error *error) {
     if (ct_shape_size(ndim, shape) < INT64_MAX) return CT_OK;
@@ -48,6 +47,7 @@ static void split_off_axis(int64_t *positions, int64_t count, int64_t side, int6
     }
 }
 
+/* Positions are worked out a block at a time, which stays in the first-level cache. */
 enum { BLOCK = 1024, WORK_PER_ENTRY = 2 };
 
 typedef struct {
@@ -74,10 +74,7 @@ static ct_status reshape_task(void *context, int64_t task, int worker, ct_error 
 /* `a` as private coordinates. Values stay shared only if no owner would sort them. */
 static ct_status as_coordinates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
     CT_TRY(ct_sparse_guard(out, a, CT_COO, false, error));
-    if (a->canonical || ct_sparse_is_private(a) || out->values.buffer != a->values.buffer)
-        return CT_OK;
-    CT_SCOPED(ct_array) shared = ct_array_move(&out->values);
-    return ct_array_copy(&out->values, &shared, shared.dtype, error);
+    return a->canonical || ct_sparse_is_private(a) ? CT_OK : ct_sparse_own_values(out, a, error);
 }
 
 /* A CT_COO tensor with the values of `a`, and coordinates yet to be filled in. */
@@ -181,23 +178,5 @@ ct_status ct_sparse_permute(ct_sparse *out, const ct_sparse *a, const int *order
     CT_TRY(as_coordinates(&coo, a, error));
     CT_TRY(rearrange(out, &coo, a->ndim, order, error));
     out->canonical = false;
-    return CT_OK;
-}
-
-ct_status ct_sparse_broadcast(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
-                              ct_error *error) {
-    int64_t padded[CT_MAX_RANK] = {0};
-    for (int axis = 0, added = ndim - a->ndim; axis < ndim; axis++)
-        padded[axis] = axis < added ? 1 : a->shape[axis - added];
-    CT_TRY(ct_sparse_reshape(out, a, ndim, padded, error));
-    for (int axis = 0; axis < ndim; axis++) {
-        if (padded[axis] == shape[axis]) continue;
-        CT_SCOPED(ct_array) zeros = {0};
-        CT_SCOPED(ct_sparse) single = {0};
-        CT_TRY(ct_array_zeros(&zeros, CT_I64, shape[axis], error));
-        ct_sparse_move(&single, out);
-        ct_selection repeats = {.count = zeros.length, .ids = zeros.data};
-        CT_TRY(ct_sparse_take(out, &single, axis, &repeats, error));
-    }
     return CT_OK;
 }

@@ -18,10 +18,6 @@ ct_status ct_sparse_reshape(ct_sparse *out, const ct_sparse *a, int ndim, const 
 /* Axis i of the result is axis order[i] of `a`. A matrix keeps a compressed format. */
 ct_status ct_sparse_permute(ct_sparse *out, const ct_sparse *a, const int *order, ct_error *error);
 
-/* `a` repeated to fill a shape that its own broadcasts to. */
-ct_status ct_sparse_broadcast(ct_sparse *out, const ct_sparse *a, int ndim, const int64_t *shape,
-                              ct_error *error);
-
 static inline bool ct_has_shape(const ct_sparse *a, int ndim, const int64_t *shape) {
     bool same = a->ndim == ndim;
     for (int axis = 0; same && axis < ndim; axis++)

@@ -145,6 +145,7 @@ static void append_lines(const void *context, int64_t first, int64_t last, int w
     }
 }
 
+/* So many lines of the result stay in the cache while each part adds its entries to them. */
 enum { BAND = 256 };
 
 /* Copies lines first to last - 1 of a part to `cursors`, and moves those on. */
@@ -199,6 +200,29 @@ static void join_line_pointers(const joining *job, bool appends) {
     }
 }
 
+/* How many parts in a row, from the first, would need more line pointers than they have entries. */
+static int64_t count_thin(const ct_sparse *const *parts, int64_t count, const layout *whole,
+                          int axis) {
+    bool lengthens_lines = axis != (whole->format == CT_CSC);
+    int64_t thin = 0;
+    while (lengthens_lines && thin < count && ct_sparse_work(parts[thin]) < whole->shape[!axis])
+        thin++;
+    return thin;
+}
+
+/* Joins thin parts as coordinates first, so that they share one set of line pointers. */
+static ct_status prepare_together(ct_sparse *out, const ct_sparse *const *parts, int64_t count,
+                                  const layout *whole, int axis, ct_error *error) {
+    layout strip = *whole;
+    strip.format = CT_COO;
+    strip.shape[axis] = 0;
+    for (int64_t i = 0; i < count; i++)
+        strip.shape[axis] += parts[i]->ndim == 1 ? 1 : parts[i]->shape[axis];
+    CT_SCOPED(ct_sparse) listed = {0};
+    CT_TRY(join_coordinates(&listed, parts, count, &strip, axis, error));
+    return ct_sparse_guard(out, &listed, whole->format, false, error);
+}
+
 static ct_status join_compressed(ct_sparse *out, const ct_sparse *const *parts, int64_t count,
                                  const layout *whole, int axis, ct_error *error) {
     CT_SCOPED(joining) job = {.out = out};
@@ -206,10 +230,12 @@ static ct_status join_compressed(ct_sparse *out, const ct_sparse *const *parts, 
     const ct_sparse *borrowed = NULL;
     int64_t nnz = 0, offset = 0;
     bool canonical = true;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0, taken; i < count; i += taken) {
         CT_SCOPED(ct_sparse) part = {0};
         if (i > 1) CT_TRY(ct_poll_interrupt(error));
-        CT_TRY(prepare(&part, parts[i], whole, axis, error));
+        taken = ct_max(1, count_thin(parts + i, count - i, whole, axis));
+        CT_TRY(taken > 1 ? prepare_together(&part, parts + i, taken, whole, axis, error)
+                         : prepare(&part, parts[i], whole, axis, error));
         if (!ct_array_is_private(&part.inner)) borrowed = parts[i];
         nnz = ct_add_sat(nnz, part.values.length);
         canonical &= part.canonical;

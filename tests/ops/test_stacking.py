@@ -80,3 +80,27 @@ def test_columns_beyond_int32(format):
 def test_bad_parts(call, error, message):
     with pytest.raises(error, match=message):
         call(ct.sparse(np.eye(2, 3)))
+
+
+@pytest.mark.parametrize("format", ["csr", "csc"])
+def test_many_thin_parts_among_thick_ones(rng, format):
+    shapes = [(40, 3), (40, 1), (40,), (40, 2), (40, 9), (40,), (40, 1)]
+    dense = [dense_matrix(rng, shape, "f4" if shape[1:] else "i1", 0.1) for shape in shapes]
+    stored = ["csr", "csc", "coo", "coo", "csr", "coo", "csc"]
+    parts = [ct.sparse(x, form) for x, form in zip(dense, stored, strict=True)]
+    if format == "csr":
+        assert_is(ct.hstack(parts), np.column_stack(dense))
+    else:
+        parts = [part.asformat("csc") if part.ndim == 2 else part for part in (p.T for p in parts)]
+        assert_is(ct.vstack(parts), np.column_stack(dense).T)
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_python_floats_keep_their_digits_in_a_float64_result(kind):
+    digits = [1700000001.5, 0.1]
+    for others in ([ct.sparse(np.ones((2, 1)))], [np.ones(2, "i4")], [[1, 2], np.ones(2, "f4")]):
+        assert ct.vstack([kind(digits), *(np.transpose(x) for x in others)])[0].equals(digits)
+        stacked = ct.vstack([*(x if isinstance(x, list) else x.T for x in others), kind(digits)])
+        assert stacked.toarray()[-1].tolist() == digits
+    assert ct.hstack([ct.sparse(np.ones((2, 1), "f4")), kind(digits)]).dtype == np.float32
+    assert ct.hstack([ct.sparse(np.ones((2, 1))), kind([1e300, 1.0])])[0, 1] == 1e300

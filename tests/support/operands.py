@@ -11,7 +11,9 @@ def scrambled(rng, dense, format, index=np.int32):
     values = dense[tuple(places.T)]
     values[values == 0] = 0  # not -0.0
     # x + x - x is not always x in floats, so those get a duplicate of zero.
-    extra = values if dense.dtype == bool else np.full_like(values, dense.dtype.kind in "iu")
+    extra = values if dense.dtype == bool else np.zeros_like(values)
+    if dense.dtype.kind in "iu":
+        extra[values > np.iinfo(dense.dtype).min] = 1
     first = values if dense.dtype == bool else values - extra
     twice = rng.random(len(values)) < 0.3
     values = np.concatenate([np.where(twice, first, values), extra[twice]])

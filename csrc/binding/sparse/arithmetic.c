@@ -180,7 +180,9 @@ static int is_equal(PyObject *self, PyObject *other) {
     if (kind == CT_IS_FOREIGN || kind == CT_IS_SCALAR) return 0;
     if (PyArray_Check(other) && !PyArray_NDIM((PyArrayObject *)other)) return 0;
     ct_dtype dtype = ct_py_sparse_of(self)->values.dtype;
-    CT_REF(PyObject) operand = ct_py_list_beside(other, dtype, "other");
+    /* ctensor.sparse would take some tuples for a shape, or for arrays of entries. */
+    CT_REF(PyObject) listed = PyTuple_Check(other) ? PySequence_List(other) : Py_NewRef(other);
+    CT_REF(PyObject) operand = listed ? ct_py_list_beside(listed, dtype, "other") : NULL;
     CT_REF(PyObject) sparse = operand ? ct_py_as_sparse(ct_py_state_of(self), operand) : NULL;
     return sparse ? same_elements(ct_py_sparse_of(self), ct_py_sparse_of(sparse)) : -1;
 }
@@ -237,7 +239,22 @@ static int truth(PyObject *self) {
     return ct_count_nonzero(&summed.values) > 0;
 }
 
+/* ---- scipy's names ---- */
+
+static PyObject *scipy_multiply(PyObject *self, PyObject *other) {
+    return PyNumber_Multiply(self, other);
+}
+
+static PyObject *scipy_dot(PyObject *self, PyObject *other) {
+    bool is_scalar = ct_py_kind_of(other) == CT_IS_SCALAR;
+    return (is_scalar ? PyNumber_Multiply : PyNumber_MatrixMultiply)(self, other);
+}
+
 static PyMethodDef methods[] = {
+    {"multiply", scipy_multiply, METH_O,
+     "multiply($self, other, /)\n--\n\nThe element-wise product self * other."},
+    {"dot", scipy_dot, METH_O,
+     "dot($self, other, /)\n--\n\nThe matrix product self @ other, or self * other for a number."},
     {"equals", equals, METH_O,
      "equals($self, other, /)\n--\n\n"
      "Whether `other`, sparse or dense, has the same shape and elements.\n\n"

@@ -44,6 +44,10 @@ GETTER(is_canonical) {
     return PyBool_FromLong(ct_py_sparse_of(self)->canonical);
 }
 
+GETTER(must_share) {
+    return PyBool_FromLong(((ct_py_sparse *)self)->must_share);
+}
+
 GETTER(density) {
     const ct_sparse *a = ct_py_sparse_of(self);
     double density = (double)a->values.length, size = 1;
@@ -157,6 +161,7 @@ static PyGetSetDef attributes[] = {
      "Indices that ctensor made are read-only. Where the axes of a 'coo' tensor are\n"
      "separate arrays, as scipy's are, 'coo_indices' is a read-only copy.",
      NULL},
+    {"_must_share", get_must_share, NULL, NULL, NULL},
     {"_is_canonical", get_is_canonical, NULL, NULL, NULL},
     {0},
 };

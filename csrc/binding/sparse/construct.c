@@ -62,7 +62,9 @@ static PyObject *finish(ct_py_state *state, ct_sparse *a, bool shares_indices,
     bool copy = given->copy == CT_COPY_ALWAYS;
     if (CT_RUN(ct_sparse_work(a), ct_sparse_accept(a, shares_indices, copy, &error), &error) < 0)
         return NULL;
-    return ct_py_sparse_wrap(state, a, given->name);
+    PyObject *self = ct_py_sparse_wrap(state, a, given->name);
+    if (self) ((ct_py_sparse *)self)->must_share = given->copy == CT_COPY_NEVER;
+    return self;
 }
 
 /* ---- The formats ---- */

@@ -1,11 +1,12 @@
 /* The same tensor in another form: format, dtype, dense, another library's, or a pickle. */
-#include "binding/binding.h"
+#include "binding/sparse/elementwise.h"
 
 #include "binding/values/output.h"
 #include "formats/convert.h"
 #include "formats/densify.h"
 #include "formats/sparsify.h"
 #include "formats/validate.h"
+#include "ops/duplicates.h"
 
 /* Wraps another form of `self`, which keeps its name. */
 static PyObject *wrap_like(PyObject *self, ct_sparse *tensor) {
@@ -72,6 +73,36 @@ static PyObject *copy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return apply(self, ct_sparse_copy, ct_sparse_work(ct_py_sparse_of(self)));
 }
 
+/* scipy's tocsr, tocsc and tocoo, which share values where its own do. */
+static PyObject *to_format(PyObject *self, ct_format format, const char *layout, PyObject *args,
+                           PyObject *kwargs) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    ct_py_copy copies = CT_COPY_IF_NEEDED;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, layout, (char *[]){"copy", NULL},
+                                     ct_py_copy_converter, &copies))
+        return NULL;
+    if (format == a->format) return copies == CT_COPY_ALWAYS ? copy(self, NULL) : Py_NewRef(self);
+    if (format != CT_COO) return convert(self, format, a->block);
+    CT_SCOPED(ct_sparse) out = {0};
+    ct_error error;
+    bool share = copies == CT_COPY_NEVER || (copies == CT_COPY_IF_NEEDED && a->format == CT_CSR);
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_list_entries(&out, a, share, &error), &error) < 0)
+        return NULL;
+    return wrap_like(self, &out);
+}
+
+static PyObject *tocsr(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return to_format(self, CT_CSR, "|O&:tocsr", args, kwargs);
+}
+
+static PyObject *tocsc(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return to_format(self, CT_CSC, "|O&:tocsc", args, kwargs);
+}
+
+static PyObject *tocoo(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return to_format(self, CT_COO, "|O&:tocoo", args, kwargs);
+}
+
 static PyObject *with_values(PyObject *self, PyObject *object) {
     const ct_sparse *a = ct_py_sparse_of(self);
     CT_REF(PyObject) array =
@@ -99,7 +130,7 @@ static PyObject *astype(PyObject *self, PyObject *args, PyObject *kwargs) {
                                      &dtype, &always_copy))
         return NULL;
     if (dtype == a->values.dtype) return always_copy ? copy(self, NULL) : Py_NewRef(self);
-    CT_REF(PyObject) summed = convert(self, a->format, a->block);
+    CT_REF(PyObject) summed = apply(self, ct_sparse_distinct_wide, ct_sparse_work(a));
     CT_REF(PyObject) values =
         summed ? ct_py_view(&ct_py_sparse_of(summed)->values, 1, NULL, NULL, false) : NULL;
     CT_REF(PyObject) cast =
@@ -107,12 +138,18 @@ static PyObject *astype(PyObject *self, PyObject *args, PyObject *kwargs) {
     return cast ? with_values(summed, cast) : NULL;
 }
 
-/* The parts of duplicates add up as they do, so nothing has to be summed first. */
+static ct_status sum_duplicates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    return ct_sparse_distinct(out, a, a->format, error);
+}
+
 static PyObject *get_part(PyObject *self, void *name) {
-    CT_REF(PyObject) values = ct_py_view(&ct_py_sparse_of(self)->values, 1, NULL, NULL, false);
+    CT_REF(PyObject) summed = apply(self, sum_duplicates, ct_sparse_work(ct_py_sparse_of(self)));
+    CT_REF(PyObject) values =
+        summed ? ct_py_view(&ct_py_sparse_of(summed)->values, 1, NULL, NULL, false) : NULL;
     CT_REF(PyObject) part = values ? PyObject_GetAttrString(values, name) : NULL;
     CT_REF(PyObject) own = part ? PyArray_NewCopy((PyArrayObject *)part, NPY_CORDER) : NULL;
-    return own ? with_values(self, own) : NULL;
+    CT_REF(PyObject) whole = own ? with_values(summed, own) : NULL;
+    return whole ? ct_py_without_zeros(self, ct_py_sparse_of(whole)) : NULL;
 }
 
 /* ---- Dense ---- */
@@ -159,16 +196,23 @@ static PyObject *from_dense(PyObject *module, PyObject *object) {
 
 /* ---- Elsewhere ---- */
 
-static PyObject *to_scipy(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return ct_py_call_adapter("to_scipy", self, NULL, NULL);
+static PyObject *to_scipy(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return ct_py_call_adapter("to_scipy", self, args, kwargs);
 }
 
-static PyObject *to_torch(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return ct_py_call_adapter("to_torch", self, NULL, NULL);
+static PyObject *to_torch(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return ct_py_call_adapter("to_torch", self, args, kwargs);
 }
 
 static PyObject *to_ort_value(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return ct_py_call_adapter("to_ort_value", self, NULL, NULL);
+}
+
+static PyObject *check(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    ct_error error;
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_check(a, &error), &error) < 0) return NULL;
+    Py_RETURN_NONE;
 }
 
 /* The arrays pickle themselves, out of band under protocol 5 if they are contiguous. */
@@ -180,7 +224,8 @@ static PyObject *indices_to_pickle(PyObject *self) {
 
 static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     const ct_sparse *a = ct_py_sparse_of(self);
-    CT_REF(PyObject) values = PyObject_GetAttrString(self, "values");
+    CT_REF(PyObject) valid = check(self, NULL); /* or the pickle would not load */
+    CT_REF(PyObject) values = valid ? PyObject_GetAttrString(self, "values") : NULL;
     CT_REF(PyObject) indices = values ? indices_to_pickle(self) : NULL;
     if (!indices) return NULL;
     PyObject *args = Py_BuildValue("sOON", ct_format_names[a->format], values, indices,
@@ -188,12 +233,25 @@ static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return ct_py_pickle_as_call(self, args, ((ct_py_sparse *)self)->name);
 }
 
+#define SHARING_DOC                                                                                \
+    "copy=False shares the arrays. So does the default for a tensor made with copy=False."
+
 static PyMethodDef methods[] = {
     {"asformat", CT_METHOD(asformat), CT_KEYWORDS,
      "asformat($self, /, format, block_shape=None)\n--\n\n"
      "Return the tensor in a format: itself if it has that format already.\n\n"
      "A converted tensor is sorted and has its duplicates summed. It shares the values\n"
      "where their order stays. block_shape must tile the matrix; the default is (1, 1)."},
+    {"tocsr", CT_METHOD(tocsr), CT_KEYWORDS,
+     "tocsr($self, /, copy=None)\n--\n\n"
+     "Return asformat('csr'). With copy=True, a CSR matrix gives a copy and not itself."},
+    {"tocsc", CT_METHOD(tocsc), CT_KEYWORDS,
+     "tocsc($self, /, copy=None)\n--\n\n"
+     "Return asformat('csc'). With copy=True, a CSC matrix gives a copy and not itself."},
+    {"tocoo", CT_METHOD(tocoo), CT_KEYWORDS,
+     "tocoo($self, /, copy=None)\n--\n\n"
+     "Return the entries as COO. CSR and CSC keep their order, as in scipy; asformat sorts.\n\n"
+     "COO and CSR share their values unless copy=True, and CSC only if copy=False."},
     {"astype", CT_METHOD(astype), CT_KEYWORDS,
      "astype($self, /, dtype, *, copy=True)\n--\n\n"
      "Return the tensor with its values cast as numpy casts them, after summing duplicates.\n\n"
@@ -205,16 +263,20 @@ static PyMethodDef methods[] = {
     {"toarray", CT_METHOD(toarray), CT_KEYWORDS,
      "toarray($self, /, out=None)\n--\n\n"
      "Return a dense ndarray, or overwrite out, which has this shape and dtype."},
-    {"to_scipy", to_scipy, METH_NOARGS,
-     "to_scipy($self, /)\n--\n\nReturn a scipy sparse array of the same format, sharing memory."},
-    {"to_torch", to_torch, METH_NOARGS,
-     "to_torch($self, /)\n--\n\n"
-     "Return a torch sparse tensor of the same format, sharing memory where torch can."},
+    {"to_scipy", CT_METHOD(to_scipy), CT_KEYWORDS,
+     "to_scipy($self, /, *, copy=None)\n--\n\n"
+     "Return a scipy sparse array of the same format, sorted and with arrays of its "
+     "own.\n\n" SHARING_DOC},
+    {"to_torch", CT_METHOD(to_torch), CT_KEYWORDS,
+     "to_torch($self, /, *, copy=None)\n--\n\n"
+     "Return a torch sparse tensor of the same format, sorted and with arrays of its "
+     "own.\n\n" SHARING_DOC},
     {"to_ort_value", to_ort_value, METH_NOARGS,
      "to_ort_value($self, /)\n--\n\nReturn an onnxruntime.OrtValue that keeps its memory alive."},
     {"__array__", CT_METHOD(refuse_array), CT_KEYWORDS, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},
     {"_canonical", CT_METHOD(canonical), CT_KEYWORDS, NULL},
+    {"_check", check, METH_NOARGS, NULL},
     {"_with_values", with_values, METH_O, NULL},
     {0},
 };

@@ -4,13 +4,10 @@
 
 #include <math.h>
 
-#include "formats/convert.h"
-#include "ops/align.h"
+#include "ops/broadcast.h"
+#include "ops/duplicates.h"
 #include "ops/filter.h"
-#include "ops/line_tasks.h"
-#include "ops/lookup.h"
 #include "ops/reshape.h"
-#include "ops/scan.h"
 
 typedef struct {
     ct_py_operand_kind kind;
@@ -24,7 +21,6 @@ typedef struct {
     operand left, right;
     operand *sparse, *other; /* the first sparse one, and the rest */
     ct_py_shape shape;
-    bool all_sparse; /* as they were given */
 } operands;
 
 static void operands_release(operands *both) {
@@ -70,21 +66,6 @@ static int broadcast_shapes(operands *both) {
     return 0;
 }
 
-/* Makes a sparse row or column in a product dense, if that is smaller than repeating its entries.
- */
-static int unpack_factor(operand *x, const operand *partner, const ct_py_shape *shape) {
-    const ct_sparse *a = ct_py_sparse_of(x->object);
-    int64_t size = ct_shape_size(a->ndim, a->shape);
-    int64_t copies = size ? ct_shape_size(shape->ndim, shape->sides) / size : 0;
-    if (copies < 2 || size > ct_mul_sat(copies, a->values.length) || !ct_all_finite(&a->values) ||
-        !ct_has_shape(ct_py_sparse_of(partner->object), shape->ndim, shape->sides))
-        return 0;
-    CT_REF(PyObject) sparse = x->object;
-    CT_REF(PyObject) dense = PyObject_CallMethod(sparse, "toarray", NULL);
-    *x = (operand){.kind = CT_IS_DENSE};
-    return dense ? read_operand(x, dense, sparse) : -1;
-}
-
 /* ---- Refusing what would turn dense ---- */
 
 static ct_dtype dtype_of(const operand *x) {
@@ -95,7 +76,9 @@ static ct_dtype dtype_of(const operand *x) {
 static bool is_moderate(PyObject *scalar, ct_dtype partner, bool positive) {
     if (!PyFloat_Check(scalar) && !PyLong_Check(scalar) && !PyArray_IsScalar(scalar, Float))
         return false;
-    double value = PyFloat_AsDouble(scalar), limit = partner == CT_F16 ? 1e4 : 1e37;
+    const double within_float16 = 1e4, within_float32 = 1e37;
+    double value = PyFloat_AsDouble(scalar);
+    double limit = partner == CT_F16 ? within_float16 : within_float32;
     if (PyErr_Occurred()) return PyErr_Clear(), false;
     if (!positive) value = fabs(value);
     return value < limit && value > 1 / limit;
@@ -173,31 +156,20 @@ static int check_keeps_zeros(const ct_py_operation *operation, const operands *b
 
 /* ---- Lining values up ---- */
 
-/* Points `*a` at a tensor of the full shape, which is `spare` if it has to be made. */
-static ct_status fill_shape(const ct_sparse **a, ct_sparse *spare, const ct_py_shape *shape,
-                            ct_error *error) {
-    if (ct_has_shape(*a, shape->ndim, shape->sides)) return CT_OK;
-    CT_TRY(ct_sparse_broadcast(spare, *a, shape->ndim, shape->sides, error));
-    *a = spare;
-    return CT_OK;
-}
-
 /* `out` gets the structure of the result, with the first sparse operand's values, and `others` the
  * other operand's at the same places, unless it is a scalar. */
 static ct_status line_up(ct_sparse *out, ct_array *others, const ct_py_operation *operation,
                          const operands *both, ct_error *error) {
     const ct_sparse *a = ct_py_sparse_of(both->sparse->object);
-    if (both->other->kind == CT_IS_SCALAR) return ct_sparse_canonical(out, a, a->format, error);
-    CT_SCOPED(ct_sparse) wider = {0}, second = {0};
-    CT_TRY(fill_shape(&a, &wider, &both->shape, error));
-    if (both->other->kind == CT_IS_SPARSE) {
-        const ct_sparse *b = ct_py_sparse_of(both->other->object);
-        CT_TRY(fill_shape(&b, &second, &both->shape, error));
-        return ct_sparse_align(out, others, a, b, operation->at_zero == CT_AT_ZERO_PRODUCT, error);
-    }
-    CT_TRY(ct_sparse_canonical(&second, a, ct_working_format(a), error));
-    CT_TRY(ct_sparse_drop_zeros(out, &second, error)); /* which must act as absent ones do */
-    return ct_sample_dense(others, &both->other->dense, out, error);
+    const operand *other = both->other;
+    const ct_py_shape *shape = &both->shape;
+    if (other->kind == CT_IS_SCALAR) return ct_sparse_distinct(out, a, a->format, error);
+    if (other->kind == CT_IS_DENSE)
+        return ct_broadcast_with_dense(out, others, a, &other->dense, shape->ndim, shape->sides,
+                                       error);
+    return ct_broadcast_with_sparse(out, others, a, ct_py_sparse_of(other->object),
+                                    operation->at_zero == CT_AT_ZERO_PRODUCT, shape->ndim,
+                                    shape->sides, error);
 }
 
 static int64_t work_of(const operands *both) {
@@ -214,8 +186,7 @@ static int64_t work_of(const operands *both) {
 
 /* ---- Results ---- */
 
-static PyObject *finish(PyObject *like, ct_sparse *result, bool drops_zeros) {
-    if (!drops_zeros || result->format == CT_BSR) return ct_py_sparse_result(like, result);
+PyObject *ct_py_without_zeros(PyObject *like, const ct_sparse *result) {
     CT_SCOPED(ct_sparse) nonzero = {0};
     ct_error error;
     if (CT_RUN(ct_sparse_work(result), ct_sparse_drop_zeros(&nonzero, result, &error), &error) < 0)
@@ -238,10 +209,9 @@ static PyObject *wrap_values(const operands *both, const ct_sparse *structure, P
     if (!array || ct_py_borrow(&values, (PyArrayObject *)array) < 0) return NULL;
     if (values.length != structure->values.length)
         return PyErr_Format(PyExc_TypeError, "a ufunc must give one value for each element");
-    bool drops_zeros = both->all_sparse || values.dtype == CT_BOOL;
     CT_SCOPED(ct_sparse) result = {0};
     ct_sparse_with_values(&result, structure, &values);
-    return finish(both->sparse->object, &result, drops_zeros);
+    return ct_py_without_zeros(both->sparse->object, &result);
 }
 
 static bool is_scratch(const ct_array *array) {
@@ -286,12 +256,6 @@ PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, Py
         Py_RETURN_NOTIMPLEMENTED;
     if (read_operand(&both.left, left, self) < 0 || read_operand(&both.right, right, self) < 0 ||
         broadcast_shapes(&both) < 0)
-        return NULL;
-    both.all_sparse = both.left.kind == both.right.kind;
-    if (both.all_sparse && operation->at_zero == CT_AT_ZERO_PRODUCT &&
-        (unpack_factor(&both.right, &both.left, &both.shape) < 0 ||
-         (both.right.kind == CT_IS_SPARSE &&
-          unpack_factor(&both.left, &both.right, &both.shape) < 0)))
         return NULL;
     both.sparse = both.left.kind == CT_IS_SPARSE ? &both.left : &both.right;
     both.other = both.left.kind == CT_IS_SPARSE ? &both.right : &both.left;

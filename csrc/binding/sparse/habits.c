@@ -1,4 +1,4 @@
-/* scipy's names for what a SparseTensor has: each gets an AttributeError that gives ours. */
+/* scipy's names that a SparseTensor lacks: each gets an AttributeError that says what to use. */
 #include "binding/binding.h"
 
 static const char *const scipy_habits[][2] = {
@@ -13,27 +13,21 @@ static const char *const scipy_habits[][2] = {
     {"get_shape", "A.shape"},
     {"getrow", "A[[i]]"},
     {"getcol", "A[:, [j]]"},
-    {"tocsr", "A.asformat(\"csr\")"},
-    {"tocsc", "A.asformat(\"csc\")"},
-    {"tocoo", "A.asformat(\"coo\")"},
     {"tobsr", "A.asformat(\"block_sparse\", block_shape)"},
     {"tolil", "ctensor.from_rows to build row by row, or A.to_scipy().tolil()"},
     {"todok", "ctensor.from_rows to build row by row, or A.to_scipy().todok()"},
     {"todia", "A.to_scipy().todia()"},
     {"todense", "A.toarray()"},
     {"A", "A.toarray()"},
-    {"dot", "A @ x"},
-    {"multiply", "A * B"},
     {"power", "numpy.power(A, n)"},
     {"maximum", "numpy.maximum(A, B)"},
     {"minimum", "numpy.minimum(A, B)"},
     {"resize", "A[:rows, :columns], or ctensor.hstack and ctensor.vstack to grow"},
-    {"trace", "numpy.trace(A)"},
-    {"setdiag", "A + D, where D holds the change; the structure of a tensor is fixed"},
-    {"sum_duplicates", "A as it is: duplicates add up in every operation"},
-    {"sort_indices", "A as it is: entries may come in any order"},
-    {"eliminate_zeros", "A as it is: a stored zero equals an absent one"},
-    {"sorted_indices", "A as it is: entries may come in any order"},
+    {"setdiag", "A.with_diagonal(values, k), which returns a new tensor"},
+    {"sum_duplicates", "A as it is, since duplicates add up in every operation, or A.drop_zeros()"},
+    {"sort_indices", "A as it is, since entries may come in any order, or A.drop_zeros()"},
+    {"eliminate_zeros", "A.drop_zeros(), which returns a new tensor"},
+    {"sorted_indices", "A as it is, since entries may come in any order, or A.drop_zeros()"},
     {"has_sorted_indices", "A as it is: entries may come in any order"},
     {"has_canonical_format", "A as it is: duplicates add up in every operation"},
     {"check_format", "A as it is: every constructor checks in full"},

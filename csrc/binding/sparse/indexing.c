@@ -2,8 +2,8 @@
 #include "binding/sparse/subscript.h"
 
 #include "formats/convert.h"
+#include "ops/diagonal.h"
 #include "ops/filter.h"
-#include "ops/lookup.h"
 
 static Py_ssize_t length(PyObject *self) {
     return ct_py_sparse_of(self)->shape[0];
@@ -33,25 +33,9 @@ static int refuse_assignment(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(key)
     PyErr_SetString(
         PyExc_TypeError,
         "the structure of a SparseTensor cannot change, so its elements cannot be "
-        "assigned or deleted; write to A.values to change stored entries, add a tensor "
-        "of changes with A + B, or collect entries and build one with SparseTensor.coo");
+        "assigned or deleted; write to A.values to change stored entries, call with_diagonal, "
+        "add a tensor of changes with A + B, or build one with SparseTensor.coo");
     return -1;
-}
-
-static PyObject *diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
-    const ct_sparse *a = ct_py_sparse_of(self);
-    long long offset = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|L:diagonal", (char *[]){"offset", NULL},
-                                     &offset))
-        return NULL;
-    if (a->ndim != 2)
-        return PyErr_Format(PyExc_ValueError, "diagonal() needs a matrix, not shape %s",
-                            ct_format_shape(a->ndim, a->shape).text);
-    CT_SCOPED(ct_array) result = {0};
-    ct_error error;
-    int64_t work = ct_add_sat(ct_sparse_work(a), ct_min(a->shape[0], a->shape[1]));
-    if (CT_RUN(work, ct_sparse_diagonal(&result, a, offset, &error), &error) < 0) return NULL;
-    return ct_py_view(&result, 1, NULL, NULL, true);
 }
 
 /* Fills one CT_I64 array for each axis. */
@@ -76,6 +60,86 @@ static PyObject *nonzero(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     return Py_XNewRef(axes);
 }
 
+static PyObject *drop_zeros(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    CT_SCOPED(ct_sparse) result = {0};
+    ct_error error;
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_pruned(&result, a, &error), &error) < 0) return NULL;
+    return ct_py_sparse_wrap(ct_py_state_of(self), &result, ((ct_py_sparse *)self)->name);
+}
+
+/* ---- Diagonals ---- */
+
+static int check_is_matrix(const ct_sparse *a, const char *method) {
+    if (a->ndim == 2) return 0;
+    PyErr_Format(PyExc_ValueError, "%s() needs a matrix, not shape %s", method,
+                 ct_format_shape(a->ndim, a->shape).text);
+    return -1;
+}
+
+static int read_diagonal(ct_array *out, PyObject *self, bool summed, PyObject *args,
+                         PyObject *kwargs) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    long long offset = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, summed ? "|L:trace" : "|L:diagonal",
+                                     (char *[]){"offset", NULL}, &offset) ||
+        check_is_matrix(a, summed ? "trace" : "diagonal") < 0)
+        return -1;
+    ct_diagonal chosen = ct_diagonal_of(a, offset);
+    ct_error error;
+    return CT_RUN(ct_add_sat(ct_sparse_work(a), chosen.length),
+                  (summed ? ct_sparse_trace : ct_sparse_diagonal)(out, a, chosen, &error), &error);
+}
+
+static PyObject *diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
+    CT_SCOPED(ct_array) result = {0};
+    if (read_diagonal(&result, self, false, args, kwargs) < 0) return NULL;
+    return ct_py_view(&result, 1, NULL, NULL, true);
+}
+
+static PyObject *trace(PyObject *self, PyObject *args, PyObject *kwargs) {
+    CT_SCOPED(ct_array) result = {0};
+    if (read_diagonal(&result, self, true, args, kwargs) < 0) return NULL;
+    return ct_py_scalar(result.dtype, result.data);
+}
+
+/* A number, or `length` of them, as a plain array of `dtype`. */
+static PyArrayObject *read_new_diagonal(PyObject *object, ct_dtype dtype, int64_t length) {
+    CT_REF(PyArray_Descr) descr = ct_py_descr(dtype);
+    CT_REF(PyArrayObject) values = ct_py_as_ndarray(object, descr, CT_COPY_IF_NEEDED, "values");
+    if (!values) return NULL;
+    int ndim = PyArray_NDIM(values);
+    if (ndim == 0 || (ndim == 1 && PyArray_SIZE(values) == length))
+        return ct_py_plain_array(values);
+    PyErr_Format(PyExc_ValueError,
+                 "values must be a number or have shape (%lld,), as that diagonal does, not %s",
+                 (long long)length, ct_format_shape(ndim, (int64_t *)PyArray_DIMS(values)).text);
+    return NULL;
+}
+
+static PyObject *with_diagonal(PyObject *self, PyObject *args, PyObject *kwargs) {
+    const ct_sparse *a = ct_py_sparse_of(self);
+    PyObject *object;
+    long long k = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|L:with_diagonal",
+                                     (char *[]){"values", "k", NULL}, &object, &k) ||
+        check_is_matrix(a, "with_diagonal") < 0)
+        return NULL;
+    if (k != 0 && (k <= -a->shape[0] || k >= a->shape[1]))
+        return PyErr_Format(PyExc_ValueError, "k is %lld, which is outside a matrix of shape %s", k,
+                            ct_format_shape(2, a->shape).text);
+    ct_diagonal chosen = ct_diagonal_of(a, k);
+    CT_REF(PyArrayObject) given = read_new_diagonal(object, a->values.dtype, chosen.length);
+    if (!given) return NULL;
+    ct_array values = {PyArray_DATA(given), NULL, PyArray_SIZE(given), a->values.dtype};
+    CT_SCOPED(ct_sparse) result = {0};
+    ct_error error;
+    if (CT_RUN(ct_add_sat(ct_sparse_work(a), chosen.length),
+               ct_sparse_with_diagonal(&result, a, chosen, &values, &error), &error) < 0)
+        return NULL;
+    return ct_py_sparse_wrap(ct_py_state_of(self), &result, ((ct_py_sparse *)self)->name);
+}
+
 static PyMethodDef methods[] = {
     {"nonzero", nonzero, METH_NOARGS,
      "nonzero($self, /)\n--\n\n"
@@ -84,6 +148,17 @@ static PyMethodDef methods[] = {
     {"diagonal", CT_METHOD(diagonal), CT_KEYWORDS,
      "diagonal($self, /, offset=0)\n--\n\n"
      "The elements [i, i + offset] of a matrix, as an ndarray."},
+    {"trace", CT_METHOD(trace), CT_KEYWORDS,
+     "trace($self, /, offset=0)\n--\n\nThe sum of the elements [i, i + offset] of a matrix."},
+    {"with_diagonal", CT_METHOD(with_diagonal), CT_KEYWORDS,
+     "with_diagonal($self, /, values, k=0)\n--\n\n"
+     "Return a new matrix whose elements [i, i + k] are `values`: a number, or one for each.\n\n"
+     "They must fit the dtype, and those that are zero are not stored. The result is sorted and\n"
+     "has its duplicates added. The format stays, except that 'block_sparse' gives 'csr'."},
+    {"drop_zeros", drop_zeros, METH_NOARGS,
+     "drop_zeros($self, /)\n--\n\n"
+     "Return a new tensor that stores only the non-zero elements, sorted and with duplicates\n"
+     "added. The format stays, except that 'block_sparse' gives 'csr'."},
     {0},
 };
 

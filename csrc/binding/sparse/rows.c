@@ -1,6 +1,8 @@
 /* from_rows: a CSR matrix from rows of {column: value}, or of column ids. */
 #include "binding/binding.h"
 
+#include "formats/convert.h"
+
 typedef struct {
     int64_t column;
     PyObject *object; /* the value, owned; NULL where `real` holds it exactly */
@@ -204,6 +206,26 @@ static int fill(ct_sparse *out, const row_reader *reader) {
     return fill_as(dtype, width, out, reader);
 }
 
+/* Ids that repeat can count past what a dtype of 16 bits or fewer holds. */
+static int check_totals(const ct_sparse *a) {
+    ct_dtype dtype = a->values.dtype;
+    if (a->canonical || dtype == CT_BOOL || ct_item_size(dtype) > 2) return 0;
+    CT_SCOPED(ct_array) values = {0};
+    CT_SCOPED(ct_sparse) wide = {0}, totals = {0};
+    ct_error error;
+    if (ct_py_check(ct_array_copy(&values, &a->values, CT_F64, &error), &error) < 0) return -1;
+    ct_sparse_with_values(&wide, a, &values);
+    if (CT_RUN(ct_sparse_work(a), ct_sparse_canonical(&totals, &wide, CT_COO, &error), &error) < 0)
+        return -1;
+    int64_t p = 0;
+    ct_py_fit fit = ct_py_check_fit(dtype, &totals.values, &p);
+    if (fit == CT_FITS) return 0;
+    CT_REF(PyObject) total = PyLong_FromDouble(((const double *)totals.values.data)[p]);
+    int64_t cell[] = {ct_index(totals.coords[0], p), ct_index(totals.coords[1], p)};
+    ct_py_place place = ct_py_format_place("the total of rows", 2, cell);
+    return total ? ct_py_raise_misfit(fit, place.text, total, dtype) : -1;
+}
+
 static PyObject *from_rows(PyObject *module, PyObject *args, PyObject *kwargs) {
     static char *keywords[] = {"rows", "n_cols", "dtype", NULL};
     PyObject *rows;
@@ -224,7 +246,8 @@ static PyObject *from_rows(PyObject *module, PyObject *args, PyObject *kwargs) {
     ct_error error;
     ct_status status =
         ct_compressed_new(&out, CT_CSR, dtype, reader.n_rows, n_cols, reader.nnz, &error);
-    if (ct_py_check(status, &error) < 0 || fill(&out, &reader) < 0) return NULL;
+    if (ct_py_check(status, &error) < 0 || fill(&out, &reader) < 0 || check_totals(&out) < 0)
+        return NULL;
     return ct_py_sparse_wrap(ct_py_module_state(module), &out, NULL);
 }
 

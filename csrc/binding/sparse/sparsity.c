@@ -95,6 +95,8 @@ static PyObject *arguments_of(PyObject *self) {
 }
 
 static PyObject *sparsity_reduce(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    ct_error error; /* shared segments may have been overwritten, and would not load */
+    if (ct_py_check(ct_sparsity_check(structure_of(self), &error), &error) < 0) return NULL;
     return ct_py_pickle_as_call(self, arguments_of(self), NULL);
 }
 

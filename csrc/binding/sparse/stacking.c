@@ -3,6 +3,32 @@
 
 #include "ops/stack.h"
 
+/* Whether a part is Python numbers, whose precision the other parts decide. Any other tuple is left
+ * to ctensor.sparse, since scipy would read it as a shape or as arrays of entries. */
+static bool is_plain_numbers(PyObject *part) {
+    if (!PyTuple_Check(part)) return PyList_Check(part);
+    for (Py_ssize_t i = 0; i < PyTuple_Size(part); i++)
+        if (PyFloat_Check(PyTuple_GetItem(part, i)) || PyComplex_Check(PyTuple_GetItem(part, i)))
+            return true;
+    return PyTuple_Size(part) > 3 && !PyIndex_Check(PyTuple_GetItem(part, 0));
+}
+
+/* Converts the parts that are plain numbers, or the others, and promotes `*dtype` with theirs. */
+static int convert_parts(ct_py_state *state, PyObject *tensors, PyObject *given, bool plain,
+                         ct_dtype *dtype) {
+    ct_dtype partner = *dtype;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(given); i++) {
+        PyObject *part = PyTuple_GetItem(given, i);
+        if (is_plain_numbers(part) != plain) continue;
+        CT_REF(PyObject) read =
+            plain ? ct_py_list_beside(part, partner, "a part") : Py_NewRef(part);
+        PyObject *tensor = read ? ct_py_as_sparse(state, read) : NULL;
+        if (!tensor || PyTuple_SetItem(tensors, i, tensor) < 0) return -1;
+        *dtype = ct_promote(*dtype, ct_py_sparse_of(tensor)->values.dtype);
+    }
+    return 0;
+}
+
 /* A tuple of SparseTensors. */
 static PyObject *read_parts(ct_py_state *state, PyObject *parts) {
     ct_py_operand_kind kind = PyList_Check(parts) ? CT_IS_DENSE : ct_py_kind_of(parts);
@@ -13,11 +39,15 @@ static PyObject *read_parts(ct_py_state *state, PyObject *parts) {
     Py_ssize_t count = PyTuple_Size(given);
     if (!count) return PyErr_Format(PyExc_ValueError, "parts must hold at least one tensor");
     CT_REF(PyObject) tensors = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tensors && i < count; i++) {
-        PyObject *tensor = ct_py_as_sparse(state, PyTuple_GetItem(given, i));
-        if (!tensor || PyTuple_SetItem(tensors, i, tensor) < 0) return NULL;
-    }
-    return Py_XNewRef(tensors);
+    ct_dtype dtype = CT_BOOL;
+    if (!tensors || convert_parts(state, tensors, given, false, &dtype) < 0) return NULL;
+    ct_dtype without_lists = dtype;
+    if (convert_parts(state, tensors, given, true, &dtype) < 0) return NULL;
+    /* One list can make the result wider than another was read for. */
+    if (ct_py_needs_doubles(dtype) && !ct_py_needs_doubles(without_lists) &&
+        convert_parts(state, tensors, given, true, &dtype) < 0)
+        return NULL;
+    return Py_NewRef(tensors);
 }
 
 static PyObject *stack(PyObject *module, PyObject *object, bool vertical) {

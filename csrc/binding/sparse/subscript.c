@@ -114,16 +114,20 @@ static PyObject *refuse_index(PyObject *item) {
                         item);
 }
 
+static PyObject *read_sparse_mask(ct_py_state *state, PyObject *item) {
+    CT_REF(PyObject) mask = ct_py_as_sparse(state, item);
+    if (!mask) return NULL;
+    ct_dtype dtype = ct_py_sparse_of(mask)->values.dtype;
+    if (dtype == CT_BOOL) return Py_NewRef(mask);
+    return PyErr_Format(PyExc_IndexError, "a sparse index must be a mask of bools, not of %s",
+                        ct_dtypes[dtype].name);
+}
+
 /* An item of a key as an int, slice, ..., None, or array of one axis or more. */
-static PyObject *read_item(PyObject *item) {
+static PyObject *read_item(ct_py_state *state, PyObject *item) {
     if (PyLong_CheckExact(item) || PySlice_Check(item) || item == Py_None || item == Py_Ellipsis)
         return Py_NewRef(item);
-    if (ct_py_is_sparse(item)) {
-        const ct_sparse *mask = ct_py_sparse_of(item);
-        if (mask->values.dtype == CT_BOOL) return Py_NewRef(item);
-        return PyErr_Format(PyExc_IndexError, "a sparse index must be a mask of bools, not of %s",
-                            ct_dtypes[mask->values.dtype].name);
-    }
+    if (ct_py_kind_of(item) == CT_IS_SPARSE) return read_sparse_mask(state, item);
     if (PyArray_IsScalar(item, Integer)) return PyNumber_Index(item);
     CT_REF(PyArrayObject) array = (PyArrayObject *)PyArray_FROM_O(item);
     if (!array) return NULL;
@@ -166,13 +170,13 @@ static int add_item(subscript *key, PyObject *item, int spare) {
     return add_array(key, Py_NewRef(item));
 }
 
-static int read_key(subscript *key, PyObject *object) {
+static int read_key(subscript *key, ct_py_state *state, PyObject *object) {
     bool several = PyTuple_Check(object);
     Py_ssize_t count = several ? PyTuple_Size(object) : 1, used = 0, ellipses = 0;
     CT_REF(PyObject) items = PyTuple_New(count);
     if (!items) return -1;
     for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *item = read_item(several ? PyTuple_GetItem(object, i) : object);
+        PyObject *item = read_item(state, several ? PyTuple_GetItem(object, i) : object);
         if (!item || PyTuple_SetItem(items, i, item) < 0) return -1;
         used += axes_used_by(item);
         ellipses += item == Py_Ellipsis;
@@ -301,7 +305,7 @@ PyObject *ct_py_subscript(PyObject *self, PyObject *object) {
     ct_choice axes[CT_MAX_RANK];
     listing lists[CT_MAX_RANK];
     CT_SCOPED(subscript) key = {ct_py_sparse_of(self), .axes = axes, .lists = lists};
-    if (read_key(&key, object) < 0) return NULL;
+    if (read_key(&key, ct_py_state_of(self), object) < 0) return NULL;
     bool only_points = key.shape.ndim == 0, paired = false;
     if (key.arrays && read_arrays(&key, &paired) < 0) return NULL;
     bool arrays_first = key.arrays && key.progress == SEPARATED;

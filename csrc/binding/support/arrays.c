@@ -43,6 +43,18 @@ PyArrayObject *ct_py_new_ndarray(ct_dtype dtype, int ndim, const int64_t *shape,
                                                  NULL, NULL, 0, NULL);
 }
 
+PyObject *ct_py_pin(PyArrayObject *array) {
+    PyObject *base = PyArray_BASE(array);
+    if (!base) {
+        bool has_other_holders = Py_REFCNT((PyObject *)array) > 1;
+        return has_other_holders ? PyWeakref_NewRef((PyObject *)array, NULL) : Py_NewRef(Py_None);
+    }
+    CT_REF(PyObject) owner =
+        PyMemoryView_Check(base) ? PyObject_GetAttrString(base, "obj") : Py_NewRef(base);
+    if (!owner) return NULL;
+    return PyArray_Check(owner) ? ct_py_pin((PyArrayObject *)owner) : Py_NewRef(Py_None);
+}
+
 /* The last reference can go inside a core call that runs without the GIL. */
 static void give_back(void *lender) {
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -55,9 +67,12 @@ int ct_py_borrow(ct_array *out, PyArrayObject *array) {
     *out = (ct_array){.data = PyArray_DATA(array), .length = PyArray_SIZE(array)};
     if (ct_py_dtype_from_descr(PyArray_DESCR(array), "an array", &out->dtype) < 0) return -1;
     bool read_only = !PyArray_ISWRITEABLE(array);
-    if (ct_py_check(ct_array_borrow(out, array, give_back, read_only, &error), &error) < 0)
+    CT_REF(PyObject) pin = ct_py_pin(array);
+    CT_REF(PyObject) lender = pin ? PyTuple_Pack(2, array, pin) : NULL;
+    if (!lender ||
+        ct_py_check(ct_array_borrow(out, lender, give_back, read_only, &error), &error) < 0)
         return -1;
-    Py_INCREF((PyObject *)array);
+    Py_INCREF(lender);
     return 0;
 }
 
@@ -69,7 +84,7 @@ static void release_capsule(PyObject *capsule) {
 
 /* What keeps a buffer alive. numpy will not make an array writable whose base is a capsule. */
 static PyObject *owner_of(const ct_array *array) {
-    if (array->buffer->lender) return Py_NewRef((PyObject *)array->buffer->lender);
+    if (array->buffer->lender) return PySequence_GetItem(array->buffer->lender, 0);
     PyObject *capsule = PyCapsule_New(array->buffer, capsule_name, release_capsule);
     if (capsule) ct_array_share(array);
     return capsule;

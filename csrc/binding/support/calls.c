@@ -74,8 +74,14 @@ static int watch_signals(PyObject *module, ct_py_state *state) {
 
 /* ---- Adapters ---- */
 
+static PyObject *adapter_finder; /* set once, as the package is imported */
+
+PyObject *ct_py_find_adapter(const char *name) {
+    return PyObject_CallFunction(adapter_finder, "s", name);
+}
+
 PyObject *ct_py_call_adapter(const char *name, PyObject *self, PyObject *args, PyObject *kwargs) {
-    CT_REF(PyObject) adapter = PyObject_CallFunction(ct_py_state_of(self)->find_adapter, "s", name);
+    CT_REF(PyObject) adapter = ct_py_find_adapter(name);
     CT_REF(PyObject) first = adapter ? PyTuple_Pack(1, self) : NULL;
     if (!first) return NULL;
     CT_REF(PyObject) all = args ? PySequence_Concat(first, args) : Py_NewRef(first);
@@ -85,6 +91,7 @@ PyObject *ct_py_call_adapter(const char *name, PyObject *self, PyObject *args, P
 static PyObject *set_adapter_finder(PyObject *module, PyObject *find) {
     ct_py_state *state = ct_py_module_state(module);
     if (!state->find_adapter) state->find_adapter = Py_NewRef(find);
+    if (!adapter_finder) adapter_finder = Py_NewRef(find);
     Py_RETURN_NONE;
 }
 

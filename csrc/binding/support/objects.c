@@ -1,13 +1,13 @@
 /* Making, recognising and freeing Tensor and SparseTensor objects. */
 #include "binding/support/support.h"
 
-__attribute__((weak)) PyTypeObject *ct_py_add_type(PyObject *module, PyType_Spec *spec) {
+PyTypeObject *ct_py_add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
     if (type && PyModule_AddType(module, type) < 0) Py_CLEAR(type);
     return type;
 }
 
-__attribute__((weak)) void ct_py_free_instance(PyObject *self) {
+void ct_py_free_instance(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF(type);
@@ -17,6 +17,7 @@ __attribute__((weak)) void ct_py_free_instance(PyObject *self) {
 
 void ct_py_tensor_dealloc(PyObject *self) {
     Py_XDECREF(((ct_py_tensor *)self)->name);
+    Py_DECREF(((ct_py_tensor *)self)->pin);
     Py_DECREF((PyObject *)ct_py_array_of(self));
     ct_py_free_instance(self);
 }
@@ -40,8 +41,10 @@ PyObject *ct_py_named_tensor(PyTypeObject *type, PyArrayObject *array, PyObject 
     if (PyArray_NDIM(held) > CT_MAX_RANK)
         return PyErr_Format(PyExc_ValueError, "a Tensor has rank %d at most, not %d", CT_MAX_RANK,
                             PyArray_NDIM(held));
-    ct_py_tensor *tensor = PyObject_New(ct_py_tensor, type);
+    CT_REF(PyObject) pin = ct_py_pin(held);
+    ct_py_tensor *tensor = pin ? PyObject_New(ct_py_tensor, type) : NULL;
     if (!tensor) return NULL;
+    tensor->pin = Py_NewRef(pin);
     tensor->name = Py_XNewRef(name);
     tensor->array = held;
     held = NULL;
@@ -72,13 +75,14 @@ PyObject *ct_py_sparse_wrap(ct_py_state *state, ct_sparse *tensor, PyObject *nam
     ct_py_sparse *self = PyObject_New(ct_py_sparse, state->sparse_type);
     if (!self) return NULL;
     self->name = Py_XNewRef(name);
+    self->must_share = false;
     ct_sparse_move(&self->tensor, tensor);
     return (PyObject *)self;
 }
 
-PyObject *ct_py_as_sparse(ct_py_state *state, PyObject *object) {
+PyObject *ct_py_as_sparse(ct_py_state *Py_UNUSED(state), PyObject *object) {
     if (ct_py_is_sparse(object)) return Py_NewRef(object);
-    CT_REF(PyObject) convert = PyObject_CallFunction(state->find_adapter, "s", "sparse");
+    CT_REF(PyObject) convert = ct_py_find_adapter("sparse");
     PyObject *converted = convert ? PyObject_CallFunctionObjArgs(convert, object, NULL) : NULL;
     if (!converted || ct_py_is_sparse(converted)) return converted;
     Py_DECREF(converted);

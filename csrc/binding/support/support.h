@@ -20,7 +20,7 @@
 
 typedef struct {
     PyTypeObject *sparse_type, *tensor_type, *plan_type, *sparsity_type;
-    PyObject *find_adapter; /* see ct_py_call_adapter */
+    PyObject *find_adapter; /* see ct_py_find_adapter */
 } ct_py_state;
 
 /* What one file adds to the module and to SparseTensor. Any member may be NULL. */
@@ -58,7 +58,7 @@ static inline void ct_py_drop(void *reference) {
 /* Raises the exception that stands for a failed status. */
 int ct_py_check(ct_status status, const ct_error *error);
 
-/* Releases the GIL if `work`, in the units of base/pool.h, is worth it. */
+/* Releases the GIL if `work`, in the units of base/threads.h, is worth it. */
 PyThreadState *ct_py_unlock(int64_t work);
 int ct_py_relock_and_check(PyThreadState *saved, ct_status status, const ct_error *error);
 
@@ -70,9 +70,11 @@ int ct_py_relock_and_check(PyThreadState *saved, ct_status status, const ct_erro
         ct_py_relock_and_check(run_saved, (call), (error));                                        \
     })
 
-/* Calls the Python function that python/ctensor/_adapters.py lists under `name`, with `self` in
- * front of the arguments, which may be NULL. This is how a method of a C type reaches an adapter
- * without the extension importing the package above it. */
+/* The Python function that python/ctensor/_adapters.py lists under `name`. This is how C code
+ * reaches an adapter without the extension importing the package above it. */
+PyObject *ct_py_find_adapter(const char *name);
+
+/* Calls that adapter with `self` in front of the arguments, which may be NULL. */
 PyObject *ct_py_call_adapter(const char *name, PyObject *self, PyObject *args, PyObject *kwargs);
 
 /* What __reduce__ returns for the call type(self)(*args, name=name). Such a pickle names nothing
@@ -140,6 +142,10 @@ PyArrayObject *ct_py_new_ndarray(ct_dtype dtype, int ndim, const int64_t *shape,
 /* The numpy scalar at `item`. */
 PyObject *ct_py_scalar(ct_dtype dtype, void *item);
 
+/* An object that keeps the owner of the memory of `array` from resizing it, for as long as it is
+ * held. That is a weak reference, which numpy respects even when told to skip its own check. */
+PyObject *ct_py_pin(PyArrayObject *array);
+
 /* Makes `out` share the items of a row-major, aligned, native `array` and keep it alive. */
 int ct_py_borrow(ct_array *out, PyArrayObject *array);
 
@@ -161,6 +167,7 @@ typedef struct {
     PyObject *name; /* str, or NULL */
     /* A view that nothing else holds, so that nobody can change its shape or dtype in place. */
     PyArrayObject *array;
+    PyObject *pin; /* from ct_py_pin */
 } ct_py_tensor;
 
 static inline PyArrayObject *ct_py_array_of(PyObject *self) {
@@ -185,7 +192,8 @@ void ct_py_sparse_dealloc(PyObject *self);
 
 typedef struct {
     PyObject_HEAD
-    PyObject *name; /* str, or NULL */
+    PyObject *name;  /* str, or NULL */
+    bool must_share; /* it was made with copy=False */
     ct_sparse tensor;
 } ct_py_sparse;
 

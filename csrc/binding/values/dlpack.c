@@ -8,13 +8,15 @@ static PyObject *ask(PyObject *producer, const char *method) {
     return answer;
 }
 
-/* torch negates lazily, and its capsule leaves that out. */
-static int check_sign(PyObject *producer, const char *what) {
+/* An ndarray over a torch tensor; NULL with no exception for any other producer, and for a tensor
+ * that DLPack will refuse too. Unlike a capsule, numpy() makes torch refuse to resize the storage,
+ * and holds that storage when the tensor is given another. */
+static PyObject *read_torch(PyObject *producer, const char *what) {
     CT_REF(PyObject) negated = ask(producer, "is_neg");
-    if (negated != Py_True) return PyErr_Occurred() ? -1 : 0;
-    PyErr_Format(PyExc_TypeError, "%s is a lazily negated view: call resolve_neg() on it first",
-                 what);
-    return -1;
+    if (negated != Py_True) return negated ? ask(producer, "numpy") : NULL;
+    /* torch negates lazily, and its capsule would leave that out. */
+    return PyErr_Format(PyExc_TypeError,
+                        "%s is a lazily negated view: call resolve_neg() on it first", what);
 }
 
 /* onnxruntime's values may hold strings, which DLPack lacks; and before 1.32, it exports bools as
@@ -42,8 +44,8 @@ static PyObject *read_capsule(PyObject *producer, const char *what) {
 /* The capsule of an onnxruntime value does not hold the ndarray that the value was made over; only
  * the Python object does. So the result is a view whose base holds both. */
 PyArrayObject *ct_py_from_dlpack(PyObject *producer, const char *what) {
-    if (check_sign(producer, what) < 0) return NULL;
-    CT_REF(PyObject) result = read_capsule(producer, what);
+    CT_REF(PyObject) result = read_torch(producer, what);
+    if (!result && !PyErr_Occurred()) result = read_capsule(producer, what);
     if (!result) return NULL;
     if (!PyArray_CheckExact(result)) return ct_py_wrong_type(what, "an array", result), NULL;
     PyArrayObject *array = (PyArrayObject *)result;

@@ -47,6 +47,19 @@ static PyArrayObject *exact_ndarray(PyObject *object, ct_py_copy copy) {
     return (PyArrayObject *)PyArray_FromAny(object, NULL, 0, 0, flags, NULL);
 }
 
+/* Whether `object` is a column or a table of pandas, polars or Arrow, which may hold nulls. */
+static bool is_tabular(PyObject *object) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    return PyObject_HasAttrString(type, "null_count") || PyObject_HasAttrString(type, "isna") ||
+           PyObject_HasAttrString(type, "column_names");
+}
+
+static PyArrayObject *read_tabular(PyObject *object) {
+    CT_REF(PyObject) read = ct_py_find_adapter("to_array");
+    CT_REF(PyObject) array = read ? PyObject_CallFunctionObjArgs(read, object, NULL) : NULL;
+    return array ? exact_ndarray(array, CT_COPY_IF_NEEDED) : NULL;
+}
+
 static PyArrayObject *share_memory(PyObject *object, ct_py_copy copy, const char *what) {
     if (PyArray_CheckExact(object)) return (PyArrayObject *)Py_NewRef(object);
     PyArrayObject *inside = ct_py_tensor_array(object);
@@ -64,6 +77,7 @@ static PyArrayObject *share_memory(PyObject *object, ct_py_copy copy, const char
         CT_REF(PyObject) memory = PyMemoryView_FromObject(object);
         return memory ? exact_ndarray(memory, copy) : NULL;
     }
+    if (copy != CT_COPY_NEVER && is_tabular(object)) return read_tabular(object);
     if (PyObject_HasAttrString(object, "__dlpack__")) return ct_py_from_dlpack(object, what);
     return exact_ndarray(object, copy);
 }

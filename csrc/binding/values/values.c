@@ -55,9 +55,14 @@ PyArrayObject *ct_py_read_dense(PyObject *object, const char *what, ct_dense *vi
     return result;
 }
 
+static bool holds_python_numbers(PyObject *object) {
+    if (PyArray_Check(object)) return PyArray_ISOBJECT((PyArrayObject *)object);
+    if (PyList_Check(object) || PyTuple_Check(object)) return true;
+    return PySequence_Check(object) && !ct_py_is_array_like(object) && !ct_py_is_any_sparse(object);
+}
+
 PyObject *ct_py_list_beside(PyObject *object, ct_dtype partner, const char *what) {
-    if ((!PyList_Check(object) && !PyTuple_Check(object)) || ct_promote(partner, CT_C64) != CT_C128)
-        return Py_NewRef(object);
+    if (!holds_python_numbers(object) || !ct_py_needs_doubles(partner)) return Py_NewRef(object);
     CT_REF(PyArrayObject) inferred = ct_py_array_from_nesting(object, NULL, what);
     if (!inferred && !PyErr_ExceptionMatches(PyExc_OverflowError)) return NULL;
     PyErr_Clear(); /* what is too large for float32 may fit float64 */

@@ -106,6 +106,11 @@ PyArrayObject *ct_py_as_ndarray(PyObject *object, PyArray_Descr *descr, ct_py_co
  * so, and a view of it that lasts as long as the returned reference. */
 PyArrayObject *ct_py_read_dense(PyObject *object, const char *what, ct_dense *view);
 
-/* `object` itself, unless it is a list that will meet values of dtype `partner` in double
- * precision. Then it is an ndarray whose floats have not been rounded to float32 first. */
+/* Whether a float32 that meets `dtype` gives a result in double precision. */
+static inline bool ct_py_needs_doubles(ct_dtype dtype) {
+    return ct_promote(dtype, CT_C64) == CT_C128;
+}
+
+/* `object` itself, unless it is a list or the like that will meet values of dtype `partner` in
+ * double precision. Then it is an ndarray whose floats have not been rounded to float32 first. */
 PyObject *ct_py_list_beside(PyObject *object, ct_dtype partner, const char *what);

@@ -268,3 +268,15 @@ def test_python_values_cannot_be_shared():
 def test_buffers_keep_their_item_type():
     assert ct.Tensor(b"\x01\x02").tolist() == [1, 2]
     assert ct.Tensor(array.array("h", [1, -2])).dtype == "int16"
+
+
+@pytest.mark.parametrize(
+    "kind", [list, tuple, collections.deque, lambda items: np.array(items, object)]
+)
+def test_python_floats_beside_float64_keep_their_digits(kind):
+    digits = [1700000001.5, 0.1]
+    assert ct.sparse(np.eye(2)).matvec(kind(digits)).tolist() == digits
+
+
+def test_a_tuple_that_is_compared_is_data():
+    assert ct.sparse(np.array([3, 4], "i1")).equals((3, 4))
