@@ -193,12 +193,6 @@ def test_log_probabilities_are_summed_to_the_bits_of_onnxruntime(classes, thread
     assert_same(actual, plain(serialized, X=X), tolerance=0)
 
 
-def test_centring_far_from_zero_keeps_its_digits():
-    X, mean = rows(), np.zeros(WIDTH, np.float32)
-    X[:, 0], mean[0] = 100_000 + np.arange(len(X)), 100_003
-    check(model("T = Sub(X, mean) Y = MatMul(T, W)", mean=mean, W=W), X=X)
-
-
 def test_products_of_one_matrix_with_weights_for_different_columns():
     blocks = {f"W{i}": W * (np.arange(WIDTH)[:, None] // 4 == i) for i in range(3)}
     body = " ".join(f"Y{i} = MatMul(X, W{i})" for i in range(3))

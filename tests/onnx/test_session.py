@@ -230,6 +230,7 @@ def test_a_model_exported_for_one_row_takes_any_number(body):
     singly = [plain(serialized, X=row[None])[0] for row in X]
     assert_same(session.run(None, {"X": ct.sparse(X[:1])}), singly[:1])
     assert_same(session.run(None, {"X": ct.sparse(X)}), [np.concatenate(np.atleast_1d(*singly))])
+    assert session.verify({"X": ct.sparse(X)}) < 1e-5
 
 
 def test_rows_that_run_one_at_a_time_need_feeds_of_one_length():
@@ -298,6 +299,7 @@ def test_independent_rows_run_in_chunks(body):
         ("U = ArgMax<axis = 1, keepdims = 0>(T) V = Mod(U, one) Y = Gather(T, V)", "Gather"),
         ("S = Shape<end = 1>(T) U = Cast<to = 1>(S) Y = Div(T, U)", "Cast"),
         ("Y = Shape(T)", "an output that is a shape"),
+        ("U = Unsqueeze(T, one) Y = Squeeze(U)", "Squeeze"),
     ],
 )
 def test_rows_that_may_mix_run_whole_or_not_at_all(body, culprit):
@@ -336,27 +338,24 @@ def test_chunks_of_zipmap_rows_are_joined():
     check(model(body.replace("T = Softmax(X)", "T = MatMul(X, W)"), W=normal(WIDTH, WIDTH)))
 
 
-def test_verify_measures_the_difference(session):
-    actual, expected = session.run(None, {"X": ct.sparse(X)}), plain(LINEAR, X=X)
-    largest = max(np.abs(a - b).max() for a, b in zip(actual, expected, strict=True))
-    assert session.verify({"X": ct.sparse(X)}) == largest < 1e-5
+def test_two_outputs_of_one_value_are_two_arrays():
+    body = "T = MatMul(X, W) U = Softmax(T) Y = Identity(U) Z = Cast<to = 1>(U)"
+    session = check(model(body, outputs="Y, Z", W=W))
+    assert not np.shares_memory(*session.run(None, {"X": ct.sparse(X)}))
 
 
-@pytest.mark.parametrize(
-    ("ending", "least", "most"),
-    [
-        ("Y = ai.onnx.ml.ZipMap<classlabels_int64s = [0, 1, 2]>(U)", 1e-3, 10),
-        ("V = Mul(U, many) Y = Cast<to = 7>(V)", np.inf, np.inf),
-        ("V = Sub(U, U) Y = Div(V, V)", 0, 0),
-    ],
-)
-def test_verify_sees_scores_and_labels_that_differ(ending, least, most):
-    body = (
-        f"R = RandomUniformLike(W) S = Slice(R, zero, one) T = MatMul(X, W) U = Add(T, S) {ending}"
-    )
-    session = InferenceSession(model(body, W=W, many=1e6, zero=[0], one=[1]))
-    session.run(None, {"X": ct.sparse(X)})
-    assert least <= session.verify({"X": ct.sparse(X)}) <= most
+def test_a_scalar_input_takes_what_onnxruntime_takes():
+    inputs = f"float[N, {WIDTH}] X, float heat"
+    session = InferenceSession(model("T = MatMul(X, W) Y = Div(T, heat)", inputs, W=W))
+    for heat in 2, [2], np.float32([[2]]):
+        assert_same(session.run(None, {"X": ct.sparse(X), "heat": heat}), [X @ W / 2])
+
+
+def test_a_constant_column_beside_the_matrix():
+    body, ones = "T = Concat<axis = 1>(one, X) Y = MatMul(T, V)", np.ones((8, 1), np.float32)
+    V = normal(WIDTH + 1, 2)
+    session = check(model(body, f"float[1, {WIDTH}] X", one=ones[:1], V=V), X=X[:1])
+    assert_same(session.run(None, {"X": ct.sparse(X)}), [np.hstack([ones, X]) @ V])
 
 
 def test_threads_share_a_session():

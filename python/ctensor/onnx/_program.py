@@ -61,9 +61,20 @@ def _zipper(r: Rewriter, node: NodeProto | None) -> _Finish | None:
     return partial(_ctensor._zip_rows, dict.fromkeys(sorted(labels)), tuple(labels))
 
 
+def _changes_nothing(r: Rewriter, node: NodeProto) -> bool:
+    """onnxmltools ends each classifier with a Cast to the same type, and a product with 1."""
+    kind = operator(node)
+    if kind not in ("Cast", "Mul"):
+        return kind == "Identity"
+    before = r.shapes[node.input[0]]
+    if before.dtype is None or before != r.shapes[node.output[0]]:
+        return False
+    return kind == "Cast" or np.array_equal(np.squeeze(r.shapes.small_value(node.input[1])), 1)
+
+
 def _past_identities(r: Rewriter, name: str) -> str:
     """Skip the nodes that change nothing, so that an output may need no ONNX Runtime at all."""
-    while name in r.makers and operator(r.makers[name]) == "Identity":
+    while name in r.makers and _changes_nothing(r, r.makers[name]):
         name = r.makers[name].input[0]
     return name
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import onnx
 from ctensor._ctensor import SparseTensor
-from ctensor._interop import is_sparse
+from ctensor._interop import is_sparse, sparse
 from ctensor.onnx import _verify
 from ctensor.onnx._fill import Fills, check_fill
 from ctensor.onnx._graph import ENCODERS, readers_of
@@ -150,6 +150,9 @@ class InferenceSession:
         if self._shortcut and type(input_feed) is dict and len(input_feed) == 1:
             name, key, dtype, width, most_rows, run = self._shortcut
             feed = input_feed.get(name)
+            if type(feed) is not SparseTensor and is_sparse(feed):
+                feed = sparse(feed)
+                input_feed = {name: feed}
             if type(feed) is SparseTensor and feed.format == "csr" and feed.dtype is dtype:
                 rows, columns = feed.shape
                 if columns == width and 0 < rows <= most_rows:

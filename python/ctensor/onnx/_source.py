@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from onnx.checker import ValidationError
 
 import onnx
-from ctensor.onnx._graph import NUMPY_TYPES, Array
+from ctensor.onnx._graph import NUMPY_TYPES, Array, all_nodes, operator
 from ctensor.onnx._loading import Model, external_tensors, inlined, load, name_of
+from ctensor.onnx._rewriter import Malformed
+from ctensor.onnx._rules import _trees
 from onnx import helper, numpy_helper
 
 Run = Callable[[Sequence[str], dict[str, Any], Any], list[Any]]
@@ -42,6 +45,9 @@ class Source:
         self._keywords = {"disabled_optimizers": disabled_optimizers}
         self._profiled: list[Any] = []
         self.model, content = load(model)
+        with suppress(RuntimeError, ValidationError):  # the calls then stay, and have no rule
+            self.model = inlined(self.model)
+        self._check_trees()
         try:
             self.original = self._open(content, options)
         except MemoryError:
@@ -50,11 +56,18 @@ class Source:
             raise ValueError(f"ONNX Runtime cannot load {self.name}: {error}") from error
         self.run = _quick_run(self.original)
         self.obstacle: str | None = None
-        with suppress(RuntimeError):  # then the calls stay, as operators that have no rule
-            self.model = inlined(self.model)
         self._adopt_options()
         overridable = {arg.name for arg in self.original.get_overridable_initializers()}
         self._find_adapted = self._replacements(overridable) if not self.obstacle else None
+
+    def _check_trees(self) -> None:
+        """On a tree with a cycle, ONNX Runtime would crash or never return."""
+        for node in all_nodes(self.model.graph.node):
+            try:
+                if operator(node) in _trees.RULES:
+                    _trees.check(node)
+            except Malformed as error:
+                raise ValueError(f"{self.name} is damaged: {error}") from None
 
     def _open(self, content: bytes | str, options: Any) -> Any:
         session = onnxruntime.InferenceSession(content, options, *self._providers, **self._keywords)

@@ -4,7 +4,7 @@ Nothing here uses the graph's analysis, the rules or the stages, since it is the
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
-from ctensor._interop import is_sparse, sparse
+from ctensor._interop import sparse
 from ctensor.onnx._signature import Input
 from ctensor.onnx._source import Source
 
@@ -99,24 +99,40 @@ def verify(
     """The difference between `run` and the original, on blocks of rows that fit the limit."""
     tensors = {name: sparse(feed[name]) for name in fills}
     others = {n: inputs[n].fit(v, any_rows=True) for n, v in feed.items() if n not in tensors}
-    arrays = {n: v for n, v in (tensors | others).items() if np.ndim(v) and not is_sparse(v)}
-    rows = next((t.shape[0] for t in tensors.values() if t.ndim > 1), 0)
-    row_bytes = sum(
+    feed = tensors | others
+
+    def original(block: Mapping[str, Any]) -> Any:
+        dense = {name: dense_copy(block[name], inputs[name].dtype, fills[name]) for name in fills}
+        return source.original.run(None, {**block, **dense})
+
+    rows = next((tensor.shape[0] for tensor in tensors.values() if tensor.ndim > 1), 0)
+    if rows > 1 and any(inputs[name].sides[:1] == [1] for name in tensors):
+        singly, actual = map(original, _blocks(feed, rows, 1)), run(feed)
+        return difference(actual, list(map(_joined, zip(*singly, strict=True), actual)))
+    sizes = (
         math.prod(t.shape[1:]) * np.dtype(inputs[n].dtype).itemsize for n, t in tensors.items()
     )
-    singly = any((inputs[name].shape or [None])[0] == 1 for name in tensors)
-    step = 1 if singly else max(1, max_dense_bytes // max(1, row_bytes))
-    blocks = [tensors | others]
-    if rows > step:
-        cut = {n: v for n, v in (tensors | arrays).items() if v.shape[:1] == (rows,)}
-        starts = range(0, rows, step)
-        blocks = [others | tensors | {n: v[i : i + step] for n, v in cut.items()} for i in starts]
-
-    def original(block: Feed) -> Any:
-        dense = {name: dense_copy(block[name], inputs[name].dtype, fills[name]) for name in fills}
-        return source.original.run(None, block | dense)
-
+    step = max(1, max_dense_bytes // max(1, sum(sizes)))
+    blocks = _blocks(feed, rows, step) if rows > step else [feed]
     return max(difference(run(block), original(block)) for block in blocks)
+
+
+def _blocks(feed: Feed, rows: int, step: int) -> Iterator[Feed]:
+    arrays = {n: v for n, v in feed.items() if isinstance(v, SparseTensor | np.ndarray)}
+    for start in range(0, rows, step):
+        yield feed | {
+            n: v[start : start + step] for n, v in arrays.items() if v.shape[:1] == (rows,)
+        }
+
+
+def _joined(parts: Sequence[Any], whole: Any) -> Any:
+    """The results of single rows as one, along the axis on which `whole` is longer."""
+    if isinstance(whole, list):
+        return [item for part in parts for item in part]
+    arrays = [np.atleast_1d(part) for part in parts]
+    sides = zip(np.shape(whole), arrays[0].shape, strict=False)
+    longer = [axis for axis, (ours, theirs) in enumerate(sides) if ours != theirs]
+    return np.concatenate(arrays, longer[0]) if longer else parts[0]
 
 
 @dataclass(frozen=True)
@@ -167,14 +183,23 @@ class Probe:
         size = sum(math.prod(self._shape(item, 1)) * t.itemsize for item, t in tensors.items())
         if size > _LARGEST_PROBE_ROW:
             return
-        rng, favourites = np.random.default_rng(0), self._tree_columns()
+        most_rows = 1 + _PROBE_BYTES // max(size, 1)
+        if any(arg.shape[:1] == [1] for arg in self.source.original.get_outputs()):
+            most_rows = 1  # exporters declare that by mistake, and ONNX Runtime would warn
+        rng = np.random.default_rng(0)
+        attributes = [found for node in self.source.model.graph.node for found in node.attribute]
+        # Random columns of a wide matrix would meet no branch of a tree.
+        lists = (a.ints[:_TREE_COLUMNS] for a in attributes if a.name == "nodes_featureids")
+        favourites = np.unique(np.array(next(lists, ()), np.int64))
+        has_categories = any(found.name == "membership_values" for found in attributes)
         for planned, signed in (3, False), (1, False), (2, True):
-            feed, rows = {}, self.fixed_rows or min(planned, 1 + _PROBE_BYTES // max(size, 1))
+            feed, rows = {}, self.fixed_rows or min(planned, most_rows)
             for item, dtype in tensors.items():
                 shape = self._shape(item, rows)
                 value: Any
                 if item.name in self.ranks:
-                    value = _sparse_rows(rng, shape, dtype, favourites, signed=signed)
+                    value = _thin_rows(rng, shape, dtype, favourites, signed=signed)
+                    value = sparse(value.round() if has_categories else value)
                 elif dtype.kind == "f":
                     value = _numbers(rng, shape, dtype)
                 else:  # integers may be indices, of which only 0 is sure to exist
@@ -182,25 +207,19 @@ class Probe:
                 feed[item.name] = value
             yield feed
 
-    def _tree_columns(self) -> NDArray[Any]:
-        """Random columns of a wide matrix would meet no branch."""
-        found = (a for node in self.source.model.graph.node for a in node.attribute)
-        lists = (a.ints[:_TREE_COLUMNS] for a in found if a.name == "nodes_featureids")
-        return np.unique(np.array(next(lists, ()), np.int64))
-
 
 def _numbers(rng: np.random.Generator, shape: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.asarray(rng.uniform(0.25 if dtype.kind == "f" else 1, 3, shape), dtype)
 
 
-def _sparse_rows(
+def _thin_rows(
     rng: np.random.Generator,
     shape: list[int],
     dtype: np.dtype[Any],
     favourites: NDArray[Any],
     *,
     signed: bool,
-) -> SparseTensor:
+) -> NDArray[Any]:
     dense = np.zeros(shape, dtype)
     rows = dense.reshape(math.prod(shape[:1]), math.prod(shape[1:]))
     count = min(_PROBE_ENTRIES, (2 * rows.shape[1] + 2) // 3)
@@ -210,4 +229,4 @@ def _sparse_rows(
         row[columns] = _numbers(rng, len(columns), dtype)
         if signed and dtype.kind in "if":
             row[columns[::2]] *= -1
-    return sparse(dense)
+    return dense
