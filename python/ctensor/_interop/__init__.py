@@ -21,6 +21,8 @@ _FOREIGN_CLASSES = (
     ("pydata", "sparse", ("SparseArray",)),
     ("pandas", "pandas", ("DataFrame",)),
     ("arrow", "pyarrow", ("Array", "ChunkedArray")),
+    ("anndata", "anndata", ("AnnData",)),
+    ("anndata", "anndata.abc", ("CSRDataset", "CSCDataset")),
     ("ort", "onnxruntime", ("OrtValue", "SparseTensor")),
     ("ort", "onnxruntime.capi._pybind_state", ("OrtValue", "SparseTensor")),
 )
