@@ -690,18 +690,25 @@ def _read_mtx(
     sink: Callable[[SparseTensor], object] | None = None,
     /,
 ) -> SparseTensor | NDArray[Any]: ...
-def _survey_svmlight(blocks: Iterable[Buffer], /) -> tuple[int, ...]: ...
+def _survey_svmlight(blocks: Iterable[Buffer], weighted: bool, /) -> tuple[int, ...]: ...
 def _read_svmlight(
     blocks: Iterable[Buffer],
     lines_before: int,
     expected_bytes: int,
     dtype: DTypeLike,
+    weighted: bool,
+    exact_labels: bool,
     settle: Callable[..., tuple[int, int]],
     /,
-) -> tuple[SparseTensor, NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+) -> tuple[SparseTensor, NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any] | None]: ...
 def _print_columns(
     columns: tuple[NDArray[Any], ...], rows: int, separator: bytes, /
 ) -> NDArray[np.uint8]: ...
 def _print_svmlight(
-    features: SparseTensor, labels: object, qids: NDArray[Any] | None, first_id: int, /
+    features: SparseTensor,
+    labels: object,
+    weights: NDArray[Any] | None,
+    qids: NDArray[Any] | None,
+    first_id: int,
+    /,
 ) -> NDArray[np.uint8]: ...

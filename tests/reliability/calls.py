@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from anndata import AnnData
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder
@@ -83,7 +84,8 @@ OTHERS = """
     ct.load("a.npz", mmap=True), ct.load("matrix.mtx"), ct.io.read_10x(".", prefix="")
     ct.io.write_svmlight("b.svm", A, x[:16], qid=np.arange(16), zero_based=True, header=False)
     ct.io.read_svmlight("a.svm", n_features=40, zero_based=False, dtype="f8", multilabel=False)
-    list(ct.io.iter_svmlight("a.svm", 9))
+    list(ct.io.iter_svmlight("a.svm", 9, weighted=False))
+    ct.io.read_h5ad("a.h5ad", layer=None), list(ct.io.iter_h5ad("a.h5ad", 9))
     words.transform(documents), records.transform([{"a": 2, "b": "c"}]), table.transform([["a"]])
     ct.features.from_sklearn(vectorizer).n_features, words.save("b.f"), ct.features.load("a.f")
     ct.onnx.InferenceSession(model, fill=0, max_dense_bytes=1 << 20).get_inputs()
@@ -104,6 +106,7 @@ def write_files(A, words):
     ct.save("matrix.mtx", A)
     Path("genes.tsv").write_text("id\tname\n" * A.shape[0])
     Path("barcodes.tsv").write_text("cell\n" * A.shape[1])
+    AnnData(A.to_scipy()).write_h5ad("a.h5ad")
     ct.io.write_svmlight("a.svm", A, np.ones(A.shape[0]))
     words.save("a.f")
     layers = tflite_models.Model()
