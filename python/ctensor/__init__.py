@@ -6,6 +6,7 @@ dask       Dask arrays whose chunks are SparseTensors
 features   fitted scikit-learn vectorizers and encoders, run without scikit-learn
 io         svmlight and 10x Genomics files
 onnx       ONNX models served from sparse input, and tensors as ONNX protos
+pipeline   a fitted scikit-learn pipeline, from raw rows to predictions
 testing    assertions and Hypothesis strategies
 tflite     the weights and layers of TFLite models
 wasmcloud  wasmCloud's tensor message
@@ -71,6 +72,7 @@ _SUBMODULES = {
     "features": (),
     "io": (),
     "onnx": ("onnx", "onnxruntime"),
+    "pipeline": ("onnx", "onnxruntime"),
     "testing": (),
     "tflite": (),
     "wasmcloud": (),
@@ -81,6 +83,7 @@ if _typing.TYPE_CHECKING:
     from ctensor import features as features
     from ctensor import io as io
     from ctensor import onnx as onnx
+    from ctensor import pipeline as pipeline
     from ctensor import testing as testing
     from ctensor import tflite as tflite
     from ctensor import wasmcloud as wasmcloud

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from anndata import AnnData
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import ctensor as ct
@@ -88,6 +90,11 @@ OTHERS = """
     ct.io.read_h5ad("a.h5ad", layer=None), list(ct.io.iter_h5ad("a.h5ad", 9))
     words.transform(documents), records.transform([{"a": 2, "b": "c"}]), table.transform([["a"]])
     ct.features.from_sklearn(vectorizer).n_features, words.save("b.f"), ct.features.load("a.f")
+    words.takes, table.columns, table.n_inputs, words.get_feature_names_out()
+    served.predict(documents), served.predict_proba(documents), served.decision_function(documents)
+    served.run(documents), served.output_names, served.classes_, served.featurizer, served.session
+    served.explain(), served.save("b.pipeline"), unsupervised.transform(documents)
+    ct.pipeline.load("a.pipeline")
     ct.onnx.InferenceSession(model, fill=0, max_dense_bytes=1 << 20).get_inputs()
     session.explain(), session.get_outputs(), session.verify({"X": theirs})
     session.get_modelmeta(), session.get_providers()
@@ -124,11 +131,16 @@ def make_operands():
     vectorizer = TfidfVectorizer(ngram_range=(1, 2)).fit(documents)
     words = ct.features.from_sklearn(vectorizer)
     write_files(A, words)
+    fitted = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(documents, [0, 1])
+    served = ct.pipeline.from_sklearn(fitted, documents)
+    served.save("a.pipeline")
     return {
         **{"ct": ct, "np": np, "copy": copy, "operator": operator, "pickle": pickle},
         **{"dense": dense, "x": X[:, 0].copy(), "X": X, "t": ct.Tensor(X, name="t")},
         **{"A": A, "S": A, "plan": A.optimize(), "sparsity": A.to_sparsity()},
         **{"documents": documents, "vectorizer": vectorizer, "words": words},
+        "served": served,
+        "unsupervised": ct.pipeline.from_sklearn(vectorizer, documents),
         "columns": scrambled(rng, dense, "csc", np.uint16),
         "coordinates": scrambled(rng, dense, "coo", np.int64),
         "blocks": A.asformat("block_sparse", (4, 2)),
