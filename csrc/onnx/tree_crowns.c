@@ -56,7 +56,7 @@ typedef struct {
     const ct_tree_node *nodes;
     const int64_t *empty_row;
     twig twigs[2 * EXITS - 1];
-    uint32_t tree;
+    uint32_t tree, trees;
     ct_tree_place *exits;
     rung *rungs;
     int64_t rung_count;
@@ -65,8 +65,8 @@ typedef struct {
 } grower;
 
 /* Moves the likeliest exit one step down, until there are enough or all are leaves. */
-static void grow(grower *g) {
-    g->twigs[0] = (twig){g->tree, 0, 1};
+static void grow(grower *g, uint32_t root) {
+    g->twigs[0] = (twig){root, 0, 1};
     for (int count = 1; count < 2 * EXITS - 1; count += 2) {
         twig *best = NULL;
         for (twig *t = g->twigs; t < g->twigs + count; t++)
@@ -87,7 +87,7 @@ static void grow(grower *g) {
 static int number_exits(grower *g, const twig *t, int first) {
     ct_tree_node node = g->nodes[t->node];
     if (!t->children) {
-        g->exits[(int64_t)g->tree * EXITS + first] = ct_tree_place_of(g->nodes, t->node);
+        g->exits[(int64_t)first * g->trees + g->tree] = ct_tree_place_of(g->nodes, t->node);
         g->whole &= !node.slot;
         return first + 1;
     }
@@ -163,19 +163,23 @@ static ct_status build_ladders(ct_tree_crowns *c, const ct_array *empty_row, int
     return CT_OK;
 }
 
-ct_status ct_tree_crowns_build(ct_tree_crowns *out, const ct_tree_nodes *nodes, ct_error *error) {
-    int64_t trees = out->trees = nodes->trees, ladders = 2 * nodes->empty_row.length;
+ct_status ct_tree_crowns_build(ct_tree_crowns *out, const ct_tree_nodes *nodes, int64_t first_tree,
+                               int64_t trees, ct_error *error) {
+    out->first_tree = first_tree;
+    out->trees = trees;
+    int64_t ladders = 2 * nodes->empty_row.length;
     int64_t most_rungs = trees * (EXITS - 1) + ladders;
     if (most_rungs > INT32_MAX) return ct_fail(error, CT_INVALID, "it has too many trees");
     CT_TRY(ct_array_new(&out->exits, CT_I32, trees * EXITS, error));
     CT_TRY(ct_array_new(&out->rungs, CT_U8, most_rungs * (int64_t)sizeof(rung), error));
     grower g = {.nodes = nodes->nodes.data,
                 .empty_row = nodes->empty_row.data,
+                .trees = (uint32_t)trees,
                 .exits = out->exits.data,
                 .rungs = out->rungs.data,
                 .whole = true};
     for (; g.tree < trees; g.tree++) {
-        grow(&g);
+        grow(&g, (uint32_t)first_tree + g.tree);
         number_exits(&g, g.twigs, 0);
     }
     out->whole = g.whole;
@@ -284,7 +288,7 @@ CT_WIDE_LOOP static void pass(ct_tree_place *restrict places, const ct_tree_crow
     }
     CT_UNROLL
     for (int64_t tree = 0; tree < trees; tree++) /* no rung closes a crown's last exit */
-        places[tree] = exits[tree * EXITS + __builtin_ctzll(open[tree])];
+        places[tree] = exits[(uint32_t)__builtin_ctzll(open[tree]) * (uint32_t)trees + tree];
 }
 
 void ct_tree_crowns_pass(ct_tree_place *places, const ct_tree_crowns *crowns,

@@ -1,4 +1,4 @@
-/* The tops of all trees, evaluated from a row's stored entries alone.
+/* The tops of a run of trees, evaluated from a row's stored entries alone.
  *
  * A crown is the part of a tree nearest its root, with up to 64 exits; for most boosted trees it is
  * the whole. Each exit has a bit, and at each node the exits on the side that an absent entry takes
@@ -11,14 +11,15 @@
 #include "onnx/tree_nodes.h"
 
 typedef struct {
-    ct_array exits;                                   /* 64 ct_tree_place for each tree */
+    ct_array exits; /* of ct_tree_place: exit 0 of each tree, then exit 1, ... */
     ct_array ladders, rungs, landings, landing_masks; /* see tree_crowns.c */
-    int64_t trees;
+    int64_t first_tree, trees;
     int64_t saving; /* about how many cycles of walking the crowns spare a row */
     bool whole;     /* every exit is a leaf */
 } ct_tree_crowns;
 
-ct_status ct_tree_crowns_build(ct_tree_crowns *out, const ct_tree_nodes *nodes, ct_error *error);
+ct_status ct_tree_crowns_build(ct_tree_crowns *out, const ct_tree_nodes *nodes, int64_t first_tree,
+                               int64_t trees, ct_error *error);
 void ct_tree_crowns_release(ct_tree_crowns *crowns);
 
 /* Whether a row passes the crowns sooner by ct_tree_crowns_pass than by walking. */

@@ -61,6 +61,13 @@ void ct_tree_leaves_release(ct_tree_leaves *leaves) {
     ct_array_release(&leaves->base);
 }
 
+void ct_tree_scores_clear(void *scores, const ct_tree_leaves *leaves, int64_t rows) {
+    ct_dtype dtype = leaves->weights.dtype;
+    double none = blank(leaves->aggregate);
+    for (int64_t i = 0, count = rows * ct_tree_leaves_width(leaves); i < count; i++)
+        set(dtype, scores, i, none);
+}
+
 /* Up to ROWS_ABREAST rows. */
 typedef struct {
     void *scores;
@@ -81,6 +88,8 @@ CT_INLINE void add_to_one(ct_dtype dtype, int64_t rows, const ct_tree_leaves *le
     float singles[ROWS_ABREAST] = {0};
     double doubles[ROWS_ABREAST] = {0};
     void *sums = dtype == CT_F32 ? (void *)singles : doubles;
+    for (int64_t row = 0; row < rows; row++)
+        set(dtype, sums, row, get(dtype, g.scores, row * g.width));
     for (int64_t tree = 0; tree < g.trees; tree++)
         for (int64_t row = 0; row < rows; row++)
             add(dtype, sums, row, leaves->weights.data, ~g.places[row * g.trees + tree]);
@@ -127,6 +136,22 @@ static void keep_extremes(const ct_tree_leaves *leaves, row_group g) {
         }
 }
 
+void ct_tree_scores_add(void *scores, const ct_tree_leaves *leaves, const ct_tree_place *places,
+                        int64_t rows, int64_t trees) {
+    ct_dtype dtype = leaves->weights.dtype;
+    int64_t width = ct_tree_leaves_width(leaves);
+    for (int64_t row = 0; row < rows; row += ROWS_ABREAST) {
+        row_group g = {(char *)scores + row * width * ct_item_size(dtype), places + row * trees,
+                       ct_min(rows - row, ROWS_ABREAST), trees, width};
+        if (leaves->aggregate == CT_TREES_MIN || leaves->aggregate == CT_TREES_MAX)
+            keep_extremes(leaves, g);
+        else if (dtype == CT_F32)
+            add_weights_as(CT_F32, leaves, g);
+        else
+            add_weights_as(CT_F64, leaves, g);
+    }
+}
+
 /* Turns what the trees gave a row into its scores, and returns the winner. */
 CT_INLINE int64_t finish_row(ct_dtype dtype, const ct_tree_leaves *leaves, void *scores,
                              int64_t trees) {
@@ -150,31 +175,11 @@ CT_INLINE int64_t finish_row(ct_dtype dtype, const ct_tree_leaves *leaves, void 
     return score > total / 2;
 }
 
-CT_INLINE void score_group(ct_dtype dtype, int64_t *winners, const ct_tree_leaves *leaves,
-                           row_group g) {
-    double none = blank(leaves->aggregate);
-    for (int64_t i = 0; i < g.rows * g.width; i++)
-        set(dtype, g.scores, i, none);
-    if (leaves->aggregate <= CT_TREES_SUM)
-        add_weights_as(dtype, leaves, g);
-    else
-        keep_extremes(leaves, g);
-    for (int64_t row = 0; row < g.rows; row++) {
-        void *scores = (char *)g.scores + row * g.width * ct_item_size(dtype);
-        winners[row] = finish_row(dtype, leaves, scores, g.trees);
-    }
-}
-
-void ct_tree_leaves_score(void *scores, int64_t *winners, const ct_tree_leaves *leaves,
-                          const ct_tree_place *places, int64_t rows, int64_t trees) {
-    ct_dtype dtype = leaves->weights.dtype;
+void ct_tree_scores_finish(void *scores, int64_t *winners, const ct_tree_leaves *leaves,
+                           int64_t rows, int64_t all_trees) {
     int64_t width = ct_tree_leaves_width(leaves);
-    for (int64_t row = 0; row < rows; row += ROWS_ABREAST) {
-        row_group g = {(char *)scores + row * width * ct_item_size(dtype), places + row * trees,
-                       ct_min(rows - row, ROWS_ABREAST), trees, width};
-        if (dtype == CT_F32)
-            score_group(CT_F32, winners + row, leaves, g);
-        else
-            score_group(CT_F64, winners + row, leaves, g);
-    }
+    for (int64_t row = 0; row < rows; row++)
+        winners[row] = leaves->weights.dtype == CT_F32
+                           ? finish_row(CT_F32, leaves, (float *)scores + row * width, all_trees)
+                           : finish_row(CT_F64, leaves, (double *)scores + row * width, all_trees);
 }

@@ -24,7 +24,7 @@ typedef struct {
     ct_trees_outcome outcome;
 } ct_tree_leaves;
 
-/* Checks a model's leaves, and copies them into the form that ct_tree_leaves_score takes. */
+/* Checks a model's leaves, and copies them into the form that the functions below take. */
 ct_status ct_tree_leaves_build(ct_tree_leaves *out, const ct_tree_leaves *given, ct_error *error);
 void ct_tree_leaves_release(ct_tree_leaves *leaves);
 
@@ -34,6 +34,10 @@ static inline int64_t ct_tree_leaves_width(const ct_tree_leaves *leaves) {
     return pair ? 2 : leaves->base.length;
 }
 
-/* Writes the scores and the winner of each row. `places` is `rows` by `trees`, and all leaves. */
-void ct_tree_leaves_score(void *scores, int64_t *winners, const ct_tree_leaves *leaves,
-                          const ct_tree_place *places, int64_t rows, int64_t trees);
+/* The scores of `rows` rows take three steps: clear them, add the trees in any number of runs, and
+ * finish, which also finds each row's winner. `places` is `rows` by `trees`, and all leaves. */
+void ct_tree_scores_clear(void *scores, const ct_tree_leaves *leaves, int64_t rows);
+void ct_tree_scores_add(void *scores, const ct_tree_leaves *leaves, const ct_tree_place *places,
+                        int64_t rows, int64_t trees);
+void ct_tree_scores_finish(void *scores, int64_t *winners, const ct_tree_leaves *leaves,
+                           int64_t rows, int64_t all_trees);

@@ -3,7 +3,7 @@
 enum {
     CROWD = 256, /* walkers under way: enough that few rounds end with a mispredicted loop */
     ABREAST = 4, /* whose steps are interleaved, so that the loads of one hide those of another */
-    STEPS = 4,   /* between looks at who has arrived. Half of them are wasted once a tree */
+    STEPS = 2,   /* between looks at who has arrived */
 };
 
 typedef struct {
@@ -40,9 +40,9 @@ static int64_t advance(walker *crowd, int64_t count, ct_tree_place *places,
 }
 
 void ct_tree_walk(ct_tree_place *places, const ct_tree_nodes *nodes, const int64_t *keys,
-                  int64_t rows) {
+                  int64_t rows, int64_t trees) {
     walker crowd[CROWD + ABREAST];
-    int64_t count = 0, trees = nodes->trees, slots = nodes->empty_row.length;
+    int64_t count = 0, slots = nodes->empty_row.length;
     /* Tree by tree, so that a tree is fetched once for all the rows. */
     for (int64_t tree = 0; tree < trees; tree++)
         for (int64_t row = 0; row < rows; row++) {

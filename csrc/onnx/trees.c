@@ -1,14 +1,19 @@
 #include "onnx/trees.h"
 
+#include <stdalign.h>
+
 #include "base/pool.h"
 #include "formats/validate.h"
 #include "onnx/tree_walk.h"
 
 enum {
-    /* Rows go through the trees in blocks, whose keys and places should stay in the L2 cache. */
-    BLOCK_BYTES = 512 << 10,
-    MOST_BLOCK_ROWS = 256,
-    SIFT = 256, /* entries that are looked up before any of them is used */
+    /* A block of rows goes through one grove of trees after another, and each grove is fetched from
+     * memory once for the block. A block that is walked must keep its keys in the L2 cache too. */
+    GROVE_TREES = 512,
+    BLOCK_ROWS = 256,
+    WALKED_BLOCK_BYTES = 512 << 10,
+    LARGEST_BLOCK_BYTES = 2 << 20, /* scratch is three times this, but most is never touched */
+    SIFT = 256,                    /* entries that are looked up before any of them is used */
     /* Most look-ups are of columns that no tree reads. A table this roomy ends them at once. */
     LOOK_UPS_PER_COLUMN = 32,
 };
@@ -28,6 +33,23 @@ static ct_status label_columns(ct_trees *t, const ct_array *columns, ct_error *e
     return CT_OK;
 }
 
+/* A grove has tables over all the slots, so there are fewer where those would outgrow the nodes. */
+static ct_status build_groves(ct_trees *t, ct_error *error) {
+    int64_t trees = t->nodes.trees, nodes = t->nodes.nodes.length / (int64_t)sizeof(ct_tree_node);
+    int64_t count =
+        ct_min(ct_ceil_div(trees, GROVE_TREES), ct_ceil_div(nodes, t->nodes.empty_row.length));
+    CT_TRY(ct_array_zeros(&t->groves, CT_U8, count * (int64_t)sizeof(ct_tree_crowns), error));
+    t->grove_count = count;
+    t->all_crown = true;
+    for (int64_t i = 0; i < count; i++) {
+        ct_tree_crowns *grove = (ct_tree_crowns *)t->groves.data + i;
+        int64_t first = ct_split_point(trees, count, i), next = ct_split_point(trees, count, i + 1);
+        CT_TRY(ct_tree_crowns_build(grove, &t->nodes, first, next - first, error));
+        t->all_crown &= grove->whole;
+    }
+    return CT_OK;
+}
+
 ct_status ct_trees_open(ct_trees *out, const ct_array *columns, const ct_tree_branches *branches,
                         const ct_tree_leaves *leaves, ct_error *error) {
     if (columns->length != branches->absent.length || columns->length > INT32_MAX / 4)
@@ -35,14 +57,16 @@ ct_status ct_trees_open(ct_trees *out, const ct_array *columns, const ct_tree_br
     CT_TRY(label_columns(out, columns, error));
     CT_TRY(ct_tree_leaves_build(&out->leaves, leaves, error));
     CT_TRY(ct_tree_nodes_build(&out->nodes, branches, leaves->first_targets.length, error));
-    return ct_tree_crowns_build(&out->crowns, &out->nodes, error);
+    return build_groves(out, error);
 }
 
 void ct_trees_release(ct_trees *trees) {
     ct_array_release(&trees->columns);
     ct_id_map_release(&trees->labels);
     ct_tree_nodes_release(&trees->nodes);
-    ct_tree_crowns_release(&trees->crowns);
+    for (int64_t i = 0; i < trees->grove_count; i++)
+        ct_tree_crowns_release((ct_tree_crowns *)trees->groves.data + i);
+    ct_array_release(&trees->groves);
     ct_tree_leaves_release(&trees->leaves);
 }
 
@@ -54,15 +78,17 @@ typedef struct {
 } feature_value;
 
 typedef struct {
-    ct_array memory;
+    alignas(CT_CACHE_LINE) ct_array memory;
     /* For one row. */
     feature_value *values;
     int64_t *turns, turn; /* for each feature, the count of values so far when it last had one */
     uint64_t *open;
     /* For a block. */
-    ct_tree_place *places;
-    ct_tree_entry *entries;  /* those that are written in `keys`, whose slots count from there */
-    int64_t *keys, key_rows; /* rows that store nothing, except while they are walked */
+    ct_tree_entry *entries;
+    int32_t row_starts[BLOCK_ROWS + 1]; /* among the entries */
+    ct_tree_place *places;              /* in one grove */
+    int64_t *keys, key_rows;            /* as many rows as have been needed so far */
+    bool in_keys[BLOCK_ROWS];           /* the other rows of `keys` are empty */
 } scratch;
 
 typedef struct {
@@ -75,7 +101,7 @@ typedef struct {
 } prediction;
 
 static ct_status scratch_new(scratch *s, const ct_trees *t, int64_t rows, ct_error *error) {
-    int64_t features = t->columns.length, trees = t->nodes.trees;
+    int64_t features = t->columns.length, trees = ct_ceil_div(t->nodes.trees, t->grove_count);
     int64_t keys = rows * t->nodes.empty_row.length;
     int64_t words = trees + 3 * features + 3 * keys + ct_ceil_div(rows * trees, 2);
     CT_TRY(ct_array_new(&s->memory, CT_I64, words, error));
@@ -153,69 +179,90 @@ static int64_t make_entries(ct_tree_entry *entries, const ct_tree_slots *slots,
     return made;
 }
 
-/* ---- Blocks of rows ---- */
-
-/* Writes the entries into row `row` of the block's keys, and leaves in them what undoes that. */
-static void write_keys(scratch *s, const ct_array *empty_row, int64_t row, ct_tree_entry *entries,
-                       int64_t count) {
-    int64_t slots = empty_row->length;
-    for (; s->key_rows <= row; s->key_rows++)
-        memcpy(s->keys + s->key_rows * slots, empty_row->data, (size_t)slots * sizeof *s->keys);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t slot = entries[i].slot, at = row * slots + slot;
-        s->keys[at] = entries[i].key;
-        entries[i] = (ct_tree_entry){((const int64_t *)empty_row->data)[slot], (uint32_t)at};
-    }
-}
-
-/* Finds the leaves that `rows` rows reach, from row `first` on. False for a bad index. */
-static bool find_leaves(scratch *s, const ct_trees *t, const ct_sparse *a, int64_t first,
-                        int64_t rows) {
-    int64_t trees = t->nodes.trees, written = 0;
-    bool walks = false;
-    for (int64_t row = 0; row < rows; row++) {
+/* False for a bad index. */
+static bool read_block(scratch *s, const ct_trees *t, const ct_sparse *a, int64_t first,
+                       int64_t rows) {
+    for (int64_t row = 0, made = 0; row < rows; row++) {
         int64_t values = read_values(s, t, a, first + row);
         if (values < 0) return false;
-        ct_tree_entry *entries = s->entries + written;
-        int64_t count = make_entries(entries, t->nodes.slots.data, s->values, values);
-        ct_tree_place *places = s->places + row * trees;
-        if (ct_tree_crowns_pay(&t->crowns, entries, count)) {
-            ct_tree_crowns_pass(places, &t->crowns, entries, count, s->open);
-            if (t->crowns.whole) continue;
+        made += make_entries(s->entries + made, t->nodes.slots.data, s->values, values);
+        s->row_starts[row + 1] = (int32_t)made;
+    }
+    return true;
+}
+
+/* ---- Blocks of rows ---- */
+
+/* Writes a row's entries into the block's keys, or takes them out again. */
+static void set_in_keys(scratch *s, const ct_array *empty_row, int64_t row, bool in_keys) {
+    if (s->in_keys[row] == in_keys) return;
+    s->in_keys[row] = in_keys;
+    const int64_t *empty = empty_row->data, slots = empty_row->length;
+    for (; s->key_rows <= row; s->key_rows++)
+        memcpy(s->keys + s->key_rows * slots, empty, (size_t)slots * sizeof *empty);
+    int64_t *keys = s->keys + row * slots;
+    for (int32_t i = s->row_starts[row]; i < s->row_starts[row + 1]; i++)
+        keys[s->entries[i].slot] = in_keys ? s->entries[i].key : empty[s->entries[i].slot];
+}
+
+static void find_leaves(scratch *s, const ct_tree_nodes *nodes, const ct_tree_crowns *grove,
+                        int64_t rows) {
+    bool walks = false;
+    for (int64_t row = 0; row < rows; row++) {
+        const ct_tree_entry *entries = s->entries + s->row_starts[row];
+        int64_t count = s->row_starts[row + 1] - s->row_starts[row];
+        ct_tree_place *places = s->places + row * grove->trees;
+        if (ct_tree_crowns_pay(grove, entries, count)) {
+            ct_tree_crowns_pass(places, grove, entries, count, s->open);
+            if (grove->whole) continue;
         } else {
-            for (int64_t tree = 0; tree < trees; tree++)
-                places[tree] = (ct_tree_place)tree;
+            for (int64_t tree = 0; tree < grove->trees; tree++)
+                places[tree] = (ct_tree_place)(grove->first_tree + tree);
         }
-        write_keys(s, &t->nodes.empty_row, row, entries, count);
-        written += count;
+        set_in_keys(s, &nodes->empty_row, row, true);
         walks = true;
     }
-    if (walks) ct_tree_walk(s->places, &t->nodes, s->keys, rows);
-    for (int64_t i = 0; i < written; i++)
-        s->keys[s->entries[i].slot] = s->entries[i].key;
-    return true;
+    if (walks) ct_tree_walk(s->places, nodes, s->keys, rows, grove->trees);
+}
+
+static void score_block(void *scores, int64_t *winners, scratch *s, const ct_trees *t,
+                        int64_t rows) {
+    const ct_tree_crowns *groves = t->groves.data;
+    ct_tree_scores_clear(scores, &t->leaves, rows);
+    for (const ct_tree_crowns *grove = groves; grove < groves + t->grove_count; grove++) {
+        find_leaves(s, &t->nodes, grove, rows);
+        ct_tree_scores_add(scores, &t->leaves, s->places, rows, grove->trees);
+    }
+    ct_tree_scores_finish(scores, winners, &t->leaves, rows, t->nodes.trees);
+    for (int64_t row = 0; row < rows; row++)
+        set_in_keys(s, &t->nodes.empty_row, row, false);
 }
 
 static ct_status predict_rows(void *context, int64_t task, int worker, ct_error *error) {
     const prediction *job = context;
     const ct_trees *t = job->trees;
-    scratch s = job->scratches[worker]; /* a copy, which shares no cache line with another's */
-    if (!s.memory.data) CT_TRY(scratch_new(&s, t, job->block_rows, error));
+    scratch *s = &job->scratches[worker];
+    if (!s->memory.data) CT_TRY(scratch_new(s, t, job->block_rows, error));
     int64_t row_bytes = ct_tree_leaves_width(&t->leaves) * ct_item_size(t->leaves.weights.dtype);
     int64_t row = ct_split_point(job->a->shape[0], job->tasks, task);
     int64_t stop = ct_split_point(job->a->shape[0], job->tasks, task + 1);
     for (; row < stop; row += job->block_rows) {
         int64_t rows = ct_min(stop - row, job->block_rows);
-        if (!find_leaves(&s, t, job->a, row, rows)) break;
-        ct_tree_leaves_score((char *)job->scores + row * row_bytes, job->winners + row, &t->leaves,
-                             s.places, rows, t->nodes.trees);
+        if (!read_block(s, t, job->a, row, rows)) return ct_indices_changed(job->a, error);
+        score_block((char *)job->scores + row * row_bytes, job->winners + row, s, t, rows);
     }
-    job->scratches[worker] = s;
-    return row < stop ? ct_indices_changed(job->a, error) : CT_OK;
+    return CT_OK;
+}
+
+static int64_t rows_per_block(const ct_trees *t) {
+    int64_t row_bytes = ct_array_bytes(&t->nodes.empty_row) +
+                        t->nodes.trees / t->grove_count * (int64_t)sizeof(ct_tree_place);
+    int64_t bytes = t->all_crown ? LARGEST_BLOCK_BYTES : WALKED_BLOCK_BYTES;
+    return ct_min(BLOCK_ROWS, ct_max(1, bytes / row_bytes));
 }
 
 int64_t ct_trees_work(const ct_trees *trees, const ct_sparse *a) {
-    int64_t each_tree = trees->leaves.span + (trees->crowns.whole ? 2 : 20);
+    int64_t each_tree = trees->leaves.span + (trees->all_crown ? 2 : 20);
     return ct_add_sat(ct_mul_sat(a->shape[0], ct_mul_sat(trees->nodes.trees, each_tree)),
                       2 * ct_sparse_work(a));
 }
@@ -225,12 +272,12 @@ ct_status ct_trees_predict(void *scores, int64_t *winners, const ct_trees *trees
     int64_t rows = a->shape[0], work = ct_trees_work(trees, a);
     if (rows == 0) return CT_OK;
     int threads = (int)ct_min(ct_threads_for(work), rows);
-    int64_t row_bytes = ct_array_bytes(&trees->nodes.empty_row) +
-                        trees->nodes.trees * (int64_t)sizeof(ct_tree_place);
-    int64_t block_rows = ct_min(ct_min(rows, MOST_BLOCK_ROWS), ct_ceil_div(BLOCK_BYTES, row_bytes));
+    int64_t block_rows = ct_min(rows, rows_per_block(trees));
     CT_SCOPED(ct_array) scratches = {0};
     CT_TRY(ct_array_zeros(&scratches, CT_U8, threads * (int64_t)sizeof(scratch), error));
-    int64_t tasks = ct_min(ct_tasks_for(work, threads), rows);
+    /* A task of less than a block would fetch the groves more often, so only threads get those. */
+    int64_t blocks = ct_round_up(ct_ceil_div(rows, block_rows), threads);
+    int64_t tasks = ct_min(ct_tasks_for(work, threads), blocks);
     prediction job = {scores, NULL, trees, a, tasks, block_rows, scratches.data};
     job.winners = winners;
     ct_status status = ct_parallel_for(threads, tasks, predict_rows, &job, error);

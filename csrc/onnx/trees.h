@@ -14,7 +14,9 @@ typedef struct {
     ct_array columns; /* CT_I64: those of the input that are read */
     ct_id_map labels; /* finds a column's place among them */
     ct_tree_nodes nodes;
-    ct_tree_crowns crowns;
+    ct_array groves; /* of ct_tree_crowns, each for a run of trees that fits the cache */
+    int64_t grove_count;
+    bool all_crown; /* no tree has anything below its crown */
     ct_tree_leaves leaves;
 } ct_trees;
 
