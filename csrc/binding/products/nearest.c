@@ -3,11 +3,11 @@
 
 #include <math.h>
 
-#include "ops/padded.h"
+#include "ops/indexing/take.h"
 #include "ops/product/any_rank.h"
 #include "ops/product/masked.h"
 #include "ops/product/top_k.h"
-#include "ops/take.h"
+#include "ops/reductions/padded.h"
 
 /* ---- Arguments ---- */
 

@@ -2,7 +2,7 @@
 #include "binding/sparse/elementwise.h"
 
 #include "formats/convert.h"
-#include "ops/align.h"
+#include "ops/arithmetic/align.h"
 #include "ops/reshape.h"
 #include "ops/scan.h"
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "ops/broadcast.h"
+#include "ops/arithmetic/broadcast.h"
 #include "ops/duplicates.h"
 #include "ops/filter.h"
 #include "ops/reshape.h"

@@ -2,8 +2,8 @@
 #include "binding/sparse/subscript.h"
 
 #include "formats/convert.h"
-#include "ops/diagonal.h"
 #include "ops/filter.h"
+#include "ops/indexing/diagonal.h"
 
 static Py_ssize_t length(PyObject *self) {
     return ct_py_sparse_of(self)->shape[0];

@@ -2,10 +2,10 @@
 #include "binding/binding.h"
 
 #include "binding/values/output.h"
-#include "ops/groups.h"
-#include "ops/normalize.h"
-#include "ops/order.h"
-#include "ops/reduce.h"
+#include "ops/reductions/groups.h"
+#include "ops/reductions/normalize.h"
+#include "ops/reductions/order.h"
+#include "ops/reductions/reduce.h"
 
 typedef struct {
     PyObject *axis, *out;

@@ -2,8 +2,8 @@
 #include "binding/sparse/subscript.h"
 
 #include "ops/filter.h"
-#include "ops/lookup.h"
-#include "ops/subscript.h"
+#include "ops/indexing/lookup.h"
+#include "ops/indexing/subscript.h"
 
 /* The index array of an axis that has one. */
 typedef struct {

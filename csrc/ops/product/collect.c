@@ -7,8 +7,8 @@
 #include "base/interrupt.h"
 #include "base/machine.h"
 #include "base/pool.h"
-#include "ops/groups.h"
 #include "ops/line_tasks.h"
+#include "ops/reductions/groups.h"
 
 enum {
     SMALL_RESULT = 1 << 16, /* entries; allocating this many costs less than a sample would */

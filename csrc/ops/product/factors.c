@@ -6,10 +6,10 @@
 #include "formats/sort.h"
 #include "formats/validate.h"
 #include "ops/filter.h"
-#include "ops/groups.h"
 #include "ops/id_map.h"
+#include "ops/indexing/take.h"
 #include "ops/line_tasks.h"
-#include "ops/take.h"
+#include "ops/reductions/groups.h"
 
 void ct_factors_release(ct_factors *factors) {
     ct_sparse_release(&factors->a);

@@ -4,10 +4,10 @@
 #include "formats/convert.h"
 #include "kernels/isa.h"
 #include "ops/filter.h"
-#include "ops/groups.h"
 #include "ops/id_map.h"
 #include "ops/line_tasks.h"
 #include "ops/product/factors.h"
+#include "ops/reductions/groups.h"
 
 /* Rows that are copied together. Those of a transposed matrix share their cache lines. */
 enum { TILE_ROWS = 16, TILE_DEPTH = 64 };

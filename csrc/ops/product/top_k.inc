@@ -1,6 +1,6 @@
 /* The search of one row, for sums that compare as VAL. Needs TYPED(name); undefines both. */
 
-#include "ops/ranking.inc"
+#include "ops/reductions/ranking.inc"
 
 static void TYPED(consider)(const search *job, int64_t row, TYPED(ranking) * top,
                             const int32_t *columns, const VAL *scores, int64_t count) {

@@ -1,11 +1,11 @@
-#include "ops/padded.h"
+#include "ops/reductions/padded.h"
 
 #include <inttypes.h>
 
 #include "base/machine.h"
 #include "formats/convert.h"
 #include "ops/line_tasks.h"
-#include "ops/order.h"
+#include "ops/reductions/order.h"
 
 typedef struct {
     ct_array outer, inner, values; /* private and canonical */

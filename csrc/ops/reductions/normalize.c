@@ -1,12 +1,12 @@
-#include "ops/normalize.h"
+#include "ops/reductions/normalize.h"
 
 #include <float.h>
 #include <math.h>
 
 #include "ops/duplicates.h"
 #include "ops/filter.h"
-#include "ops/groups.h"
 #include "ops/line_tasks.h"
+#include "ops/reductions/groups.h"
 #include "ops/reshape.h"
 
 /* Floats, `parts` to an entry, each to be divided by its group's norm. */

@@ -1,4 +1,4 @@
-#include "ops/subscript.h"
+#include "ops/indexing/subscript.h"
 
 #include "ops/line_tasks.h"
 #include "ops/reshape.h"

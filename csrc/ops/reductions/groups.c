@@ -1,4 +1,4 @@
-#include "ops/groups.h"
+#include "ops/reductions/groups.h"
 
 #include "base/interrupt.h"
 #include "base/pool.h"

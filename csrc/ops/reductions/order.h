@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "ops/groups.h"
+#include "ops/reductions/groups.h"
 
 /* The largest or smallest element of each group, absent ones included, in a dtype that holds every
  * one of `values`. The groups' source is canonical. */

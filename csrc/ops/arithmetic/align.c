@@ -1,4 +1,4 @@
-#include "ops/align.h"
+#include "ops/arithmetic/align.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>

@@ -2,7 +2,7 @@
  * reshaped to the shape that numpy would give. */
 #pragma once
 
-#include "ops/take.h"
+#include "ops/indexing/take.h"
 
 /* What a key picks from one axis. */
 typedef struct {

@@ -1,16 +1,16 @@
-#include "ops/broadcast.h"
+#include "ops/arithmetic/broadcast.h"
 
 #include "base/interrupt.h"
 #include "formats/convert.h"
 #include "formats/densify.h"
-#include "ops/align.h"
+#include "ops/arithmetic/align.h"
 #include "ops/duplicates.h"
 #include "ops/filter.h"
+#include "ops/indexing/lookup.h"
+#include "ops/indexing/take.h"
 #include "ops/line_tasks.h"
-#include "ops/lookup.h"
 #include "ops/reshape.h"
 #include "ops/scan.h"
-#include "ops/take.h"
 
 /* `a` with axes of length 1 in front, up to rank `ndim`. */
 static ct_status pad_axes(ct_sparse *out, const ct_sparse *a, int ndim, ct_error *error) {

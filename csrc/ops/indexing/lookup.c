@@ -1,10 +1,10 @@
-#include "ops/lookup.h"
+#include "ops/indexing/lookup.h"
 
 #include "base/pool.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
+#include "ops/indexing/take.h"
 #include "ops/line_tasks.h"
-#include "ops/take.h"
 
 /* Point i is points[axis][i] or, with no list, origin[axis] + i. */
 typedef struct {

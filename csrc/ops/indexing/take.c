@@ -1,4 +1,4 @@
-#include "ops/take.h"
+#include "ops/indexing/take.h"
 
 #include <inttypes.h>
 

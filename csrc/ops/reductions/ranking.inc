@@ -1,5 +1,5 @@
-/* Keeping the k best of a stream of scores of type VAL, in the order that ops/order.h describes.
- * Needs VAL and TYPED(name), and leaves them defined. */
+/* Keeping the k best of a stream of scores of type VAL, in the order that ops/reductions/order.h
+ * describes. Needs VAL and TYPED(name), and leaves them defined. */
 
 CT_INLINE bool TYPED(is_nan)(VAL x) {
     VAL same = x;

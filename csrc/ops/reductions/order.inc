@@ -1,7 +1,7 @@
 /* Comparing values of type VAL. Included once for each type, with TYPED(name) and the ends of its
  * range, LOWEST and HIGHEST, defined; and for floats SSE(name), which names an intrinsic. */
 
-#include "ops/ranking.inc"
+#include "ops/reductions/ranking.inc"
 
 /* The better of two, unless `x` is NaN: the form that compiles to one instruction. */
 CT_INLINE VAL TYPED(better)(bool largest, VAL x, VAL best) {

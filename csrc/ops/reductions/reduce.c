@@ -1,4 +1,4 @@
-#include "ops/reduce.h"
+#include "ops/reductions/reduce.h"
 
 #include <math.h>
 
@@ -7,7 +7,7 @@
 #include "ops/duplicates.h"
 #include "ops/filter.h"
 #include "ops/line_tasks.h"
-#include "ops/order.h"
+#include "ops/reductions/order.h"
 #include "ops/reshape.h"
 #include "ops/scan.h"
 

@@ -1,4 +1,4 @@
-#include "ops/order.h"
+#include "ops/reductions/order.h"
 
 #include <math.h>
 #ifdef __SSE2__
@@ -40,38 +40,38 @@ struct ordering {
 #define TYPED(name) name##_f32
 #define LOWEST (-INFINITY)
 #define HIGHEST INFINITY
-#include "ops/order.inc"
+#include "ops/reductions/order.inc"
 
 #define VAL double
 #define SSE(name) _mm_##name##_pd
 #define TYPED(name) name##_f64
 #define LOWEST (-(double)INFINITY)
 #define HIGHEST ((double)INFINITY)
-#include "ops/order.inc"
+#include "ops/reductions/order.inc"
 
 #define VAL int32_t
 #define TYPED(name) name##_i32
 #define LOWEST INT32_MIN
 #define HIGHEST INT32_MAX
-#include "ops/order.inc"
+#include "ops/reductions/order.inc"
 
 #define VAL int64_t
 #define TYPED(name) name##_i64
 #define LOWEST INT64_MIN
 #define HIGHEST INT64_MAX
-#include "ops/order.inc"
+#include "ops/reductions/order.inc"
 
 #define VAL uint64_t
 #define TYPED(name) name##_u64
 #define LOWEST 0
 #define HIGHEST UINT64_MAX
-#include "ops/order.inc"
+#include "ops/reductions/order.inc"
 
 #define VAL double _Complex
 #define TYPED(name) name##_c128
 #define LOWEST __builtin_complex(-(double)INFINITY, -(double)INFINITY)
 #define HIGHEST __builtin_complex((double)INFINITY, (double)INFINITY)
-#include "ops/order.inc"
+#include "ops/reductions/order.inc"
 
 static const kernels *const kernels_for[CT_DTYPE_COUNT] = {
     [CT_F32] = &kernels_f32, [CT_F64] = &kernels_f64, [CT_I32] = &kernels_i32,

@@ -1,13 +1,13 @@
-#include "ops/diagonal.h"
+#include "ops/indexing/diagonal.h"
 
 #include "base/interrupt.h"
 #include "formats/convert.h"
 #include "formats/validate.h"
 #include "ops/filter.h"
-#include "ops/groups.h"
+#include "ops/indexing/lookup.h"
 #include "ops/line_tasks.h"
-#include "ops/lookup.h"
-#include "ops/reduce.h"
+#include "ops/reductions/groups.h"
+#include "ops/reductions/reduce.h"
 
 /* The entries of the CT_COO matrix `a` that lie on the diagonal, or those that lie off it. */
 static ct_status keep_entries(ct_sparse *out, const ct_sparse *a, ct_diagonal diagonal, bool on,

@@ -3,8 +3,8 @@
 
 #include "base/pool.h"
 #include "formats/validate.h"
-#include "ops/groups.h"
 #include "ops/line_tasks.h"
+#include "ops/reductions/groups.h"
 
 enum { LANES = 8, MAX_PARTS = 8, SMALLEST_PART = 1 << 15 };
 
@@ -34,12 +34,12 @@ typedef struct {
 #define VAL float
 #define SUM double
 #define TYPED(name) name##_f32
-#include "ops/totals.inc"
+#include "ops/reductions/totals.inc"
 
 #define VAL double
 #define SUM double
 #define TYPED(name) name##_f64
-#include "ops/totals.inc"
+#include "ops/reductions/totals.inc"
 
 #undef FOR_TERM
 #define FOR_TERM(term, body, ...) body(CT_VALUE, __VA_ARGS__)
@@ -47,12 +47,12 @@ typedef struct {
 #define VAL int32_t
 #define SUM uint64_t
 #define TYPED(name) name##_i32
-#include "ops/totals.inc"
+#include "ops/reductions/totals.inc"
 
 #define VAL int64_t
 #define SUM uint64_t
 #define TYPED(name) name##_i64
-#include "ops/totals.inc"
+#include "ops/reductions/totals.inc"
 
 static const kernels *const kernels_for[CT_DTYPE_COUNT] = {[CT_F32] = &kernels_f32,
                                                            [CT_F64] = &kernels_f64,
