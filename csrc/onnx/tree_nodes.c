@@ -6,6 +6,9 @@
 
 #include "base/sizes.h"
 
+/* ONNX Runtime opens each model too, by recursion, and a far deeper tree overflows its stack. */
+enum { GREATEST_DEPTH = 10000 };
+
 /* ---- Checks ---- */
 
 static ct_status check_links(const ct_array *links, int64_t branches, int64_t leaves,
@@ -31,8 +34,9 @@ static ct_status check_below(const ct_array *items, int64_t bound, const char *w
     return CT_OK;
 }
 
-/* Takes away branches that have no parent left. Those of a cycle never get their turn. */
-static ct_status check_no_cycle(const ct_tree_branches *b, ct_error *error) {
+/* Takes away the branches that have no parent left, a level at a time. Those of a cycle never get
+ * their turn. */
+static ct_status check_levels(const ct_tree_branches *b, ct_error *error) {
     int64_t count = b->modes.length, freed = 0;
     CT_SCOPED(ct_array) scratch = {0};
     CT_TRY(ct_array_zeros(&scratch, CT_I64, 2 * count, error));
@@ -43,11 +47,15 @@ static ct_status check_no_cycle(const ct_tree_branches *b, ct_error *error) {
             if (children[side][i] >= 0) parents[children[side][i]]++;
     for (int64_t i = 0; i < count; i++)
         if (!parents[i]) free_branches[freed++] = i;
-    for (int64_t i = 0; i < freed; i++)
-        for (int side = 0; side < 2; side++) {
-            int64_t child = children[side][free_branches[i]];
-            if (child >= 0 && --parents[child] == 0) free_branches[freed++] = child;
-        }
+    for (int64_t i = 0, depth = 1; i < freed; depth++) {
+        if (depth > GREATEST_DEPTH)
+            return ct_fail(error, CT_INVALID, "a tree is over %d levels deep", GREATEST_DEPTH);
+        for (int64_t level_end = freed; i < level_end; i++)
+            for (int side = 0; side < 2; side++) {
+                int64_t child = children[side][free_branches[i]];
+                if (child >= 0 && --parents[child] == 0) free_branches[freed++] = child;
+            }
+    }
     return freed == count ? CT_OK : ct_fail(error, CT_INVALID, "its branches form a cycle");
 }
 
@@ -66,7 +74,7 @@ static ct_status check_branches(const ct_tree_branches *b, int64_t leaves, ct_er
     CT_TRY(check_links(&b->roots, count, leaves, error));
     CT_TRY(check_links(&b->if_true, count, leaves, error));
     CT_TRY(check_links(&b->if_false, count, leaves, error));
-    return check_no_cycle(b, error);
+    return check_levels(b, error);
 }
 
 /* ---- From any test to comparisons with cuts ---- */
@@ -121,6 +129,7 @@ static ct_status cut_around_next_set(intervals *test, lowering *l, ct_error *err
     const double *values = members->data;
     while (end < members->length && !isnan(values[end]))
         end++;
+    if (end == start) return ct_fail(error, CT_INVALID, "a test of membership has an empty set");
     l->members_read = end + 1;
     test->count = cut_around(test->cuts, values + start, end - start);
     return CT_OK;

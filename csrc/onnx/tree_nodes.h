@@ -57,7 +57,7 @@ typedef struct {
     int64_t trees;
 } ct_tree_nodes;
 
-/* CT_INVALID for a cycle, or a link, feature or mode out of range. */
+/* CT_INVALID for a cycle, too deep a tree, or a link, feature or mode out of range. */
 ct_status ct_tree_nodes_build(ct_tree_nodes *out, const ct_tree_branches *branches, int64_t leaves,
                               ct_error *error);
 void ct_tree_nodes_release(ct_tree_nodes *nodes);

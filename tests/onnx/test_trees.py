@@ -9,127 +9,12 @@ import scipy.sparse as sp
 import ctensor as ct
 import onnx
 
+from .forests import MODES, Forest, filled, numbers, tensor
 from .graphs import assert_same, ml_model, model, one_thread, plain
 
 IN_C = "trees on the stored values"
-MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER"]
 AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
-TYPES = {np.float32: "float", np.float64: "double", np.int64: "int64"}
-
-
-# ONNX Runtime takes only integers in sets, and cuts the fraction off what it looks for in some.
-WHOLE_NUMBERS = [0, 1, 2, 3, -1, 40, 41, np.nan]
-
-
-def numbers(dtype):
-    """Few, so that values often lie on thresholds, or next to them."""
-    some = np.array([0, 1, 2, 3, -1, 0.1, -0.1, 40], dtype)
-    near = [np.nextafter(some[:2], dtype(way)) for way in (-np.inf, np.inf)]
-    return np.concatenate([some, *near, np.array([-0.0, np.inf, -np.inf, np.nan], dtype)])
-
-
-def tensor(values, dtype):
-    return onnx.numpy_helper.from_array(np.array(values, dtype))
-
-
-class Forest:
-    """Random trees. A link is a branch's number, or ~ a leaf's."""
-
-    def __init__(self, seed, trees=9, size=12, width=6, modes=MODES[:6], dtype=np.float32):
-        self.rng, self.width, self.dtype = np.random.default_rng(seed), width, dtype
-        self.numbers = np.array(WHOLE_NUMBERS, dtype) if "MEMBER" in modes else numbers(dtype)
-        self.children, self.leaves = [], 0
-        self.roots = [self.grow(self.rng.integers(1, size + 1)) for _ in range(trees)]
-        count = len(self.children)
-        self.modes = self.rng.choice(modes, count)
-        self.columns = self.rng.integers(width, size=count)
-        self.thresholds = self.rng.choice(self.numbers, count)
-        self.missing = self.rng.integers(2, size=count)
-
-    def grow(self, branches):
-        if branches == 0:
-            self.leaves += 1
-            return ~(self.leaves - 1)
-        number, left = len(self.children), self.rng.integers(branches)
-        self.children.append(None)
-        self.children[number] = self.grow(left), self.grow(branches - 1 - left)
-        return number
-
-    def links_from(self, link):
-        below = map(self.links_from, self.children[link]) if link >= 0 else ()
-        return [link, *itertools.chain(*below)]
-
-    def older(self, prefix, weights_of):
-        """The attributes for the older operators. `weights_of()` gives {target: weight}."""
-        nodes, weights = [], []
-        for tree, root in enumerate(self.roots):
-            links = self.links_from(root)
-            ids = dict(zip(links, [0, *self.rng.permutation(len(links) - 1) + 1], strict=True))
-            for link in links:
-                if link < 0:
-                    nodes.append((tree, ids[link], "LEAF", 0, 0.0, 0, 0, 0))
-                    weights += [(tree, ids[link], *item) for item in weights_of().items()]
-                else:
-                    test = f"BRANCH_{self.modes[link]}", self.columns[link], self.thresholds[link]
-                    children = map(ids.get, self.children[link])
-                    nodes.append((tree, ids[link], *test, self.missing[link], *children))
-        names = "treeids nodeids modes featureids values missing_value_tracks_true"
-        names = [f"nodes_{name}" for name in [*names.split(), "truenodeids", "falsenodeids"]]
-        names += [f"{prefix}_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
-        lists = map(np.array, [*zip(*nodes, strict=True), *zip(*weights, strict=True)])
-        attributes = dict(zip(names, lists, strict=True))
-        if self.dtype == np.float64:
-            for name in "nodes_values", f"{prefix}_weights":
-                attributes[f"{name}_as_tensor"] = tensor(attributes.pop(name), np.float64)
-        return attributes
-
-    def some_weights(self, targets, low=-1.0, high=1.0):
-        chosen = self.rng.permutation(targets)[: self.rng.integers(1, targets + 1)]
-        return {target: self.rng.uniform(low, high) for target in chosen}
-
-    def serialize(self, operator, outputs="Y", **attributes):
-        inputs = attributes.pop("inputs", f"{TYPES[self.dtype]}[N, {self.width}] X")
-        return ml_model(operator, outputs, inputs, **attributes)
-
-    def regressor(self, targets=1, weights=(-1, 1), **changes):
-        attributes = self.older("target", lambda: self.some_weights(targets, *weights))
-        return self.serialize("TreeEnsembleRegressor", **attributes | changes, n_targets=targets)
-
-    def classifier(self, weights_of, **changes):
-        attributes = self.older("class", weights_of) | changes
-        return self.serialize("TreeEnsembleClassifier", "L, Y", **attributes)
-
-    def newer(self, targets=2, weights=(-1, 1), **changes):
-        members = []
-        for _ in range(np.count_nonzero(self.modes == "MEMBER")):
-            members += [*self.rng.choice(self.numbers[:-1], self.rng.integers(1, 6)), np.nan]
-        attributes = {"membership_values": tensor(members, self.dtype)} if members else {}
-        for side, links in zip(("true", "false"), np.transpose(self.children), strict=True):
-            attributes[f"nodes_{side}nodeids"] = np.maximum(links, ~links)
-            attributes[f"nodes_{side}leafs"] = (links < 0).astype(int)
-        attributes |= {
-            "tree_roots": np.array(self.roots),
-            "nodes_featureids": self.columns,
-            "nodes_modes": tensor([MODES.index(mode) for mode in self.modes], np.uint8),
-            "nodes_splits": tensor(self.thresholds, self.dtype),
-            "nodes_missing_value_tracks_true": self.missing,
-            "leaf_targetids": self.rng.integers(targets, size=self.leaves),
-            "leaf_weights": tensor(self.rng.uniform(*weights, self.leaves), self.dtype),
-        }
-        return self.serialize("TreeEnsemble", ml=5, n_targets=targets, **attributes | changes)
-
-    def rows(self, count=60):
-        """From empty to full, so that some go by the crowns and some are walked. Zeros are kept."""
-        stored = self.rng.random((count, self.width)) < self.rng.random((count, 1)) ** 2
-        values = self.rng.choice(self.numbers, np.count_nonzero(stored))
-        return sp.csr_array((values, np.nonzero(stored)), stored.shape)
-
-
-def filled(X, fill):
-    dense, entries = np.full(X.shape, fill, X.dtype), X.tocoo()
-    dense[entries.coords] = entries.data
-    return dense
 
 
 def opened(serialized, fill=0):
@@ -187,15 +72,12 @@ def test_forests_of_any_shape(trees, size, width, fill):
 def test_aggregates_and_transforms(targets, aggregate, transform, dtype):
     forest = Forest(1, trees=3, dtype=dtype)
     weights = (0.1, 0.2) if transform == "PROBIT" else (-1, 1)
-    quirk = targets == 1 and transform not in ("NONE", "PROBIT")
-    how = "to a single score, and is fed only" if quirk else IN_C
     for base in {}, {"base_values": np.linspace(0.05, 0.1, targets)}:
         names = {"aggregate_function": aggregate, "post_transform": transform}
-        check(forest.regressor(targets, weights, **names, **base), forest.rows(), 0, how, 1e-6)
+        check(forest.regressor(targets, weights, **names, **base), forest.rows(), tolerance=1e-6)
     numbers = {"aggregate_function": AGGREGATES.index(aggregate)}
     numbers["post_transform"] = TRANSFORMS.index(transform)
-    how = "is fed only" if transform in ("SOFTMAX", "LOGISTIC") else how
-    check(forest.newer(targets, weights, **numbers), forest.rows(), 0, how, 1e-6)
+    check(forest.newer(targets, weights, **numbers), forest.rows(), tolerance=1e-6)
 
 
 @DTYPES
@@ -280,10 +162,13 @@ TWO_BRANCHES = {
 def test_odd_trees_that_exporters_write():
     check(stump(**TWO_BRANCHES), ROWS)  # a leaf with two parents
     check(stump(target_nodeids=[0, 2]), ROWS)  # a weight on a branch, and a leaf without one
+    check(stump(target_nodeids=[0, 2], aggregate_function="MIN"), ROWS)
     check(stump(target_nodeids=[2, 2]), ROWS, how="two weights for one target")
     lone = {name: [0] for name in TWO_BRANCHES} | {"nodes_modes": ["LEAF"], "nodes_values": [0.0]}
     weight = {"target_treeids": [0], "target_nodeids": [0], "target_ids": [0]}
     check(stump(**lone, **weight, target_weights=[3.0]), ROWS)
+    forest = Forest(0, trees=1, size=1, width=12)
+    check(forest.newer(nodes_truenodeids=[0], nodes_falsenodeids=[0]), ROWS)  # a lone leaf
 
 
 def test_integers_are_compared_as_float32():
@@ -387,6 +272,9 @@ def test_malformed_older_operators_are_refused(changes, message):
         opened(stump(**changes))
 
 
+A_SET = {"nodes_modes": tensor([6], np.uint8)}
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -396,7 +284,9 @@ def test_malformed_older_operators_are_refused(changes, message):
         ({"nodes_truenodeids": [-1]}, "node -1"),
         ({"tree_roots": [1]}, "starts at node 1"),
         ({"nodes_modes": tensor([7], np.uint8)}, "mode 7"),
-        ({"nodes_modes": tensor([6], np.uint8)}, "fewer sets"),
+        (A_SET, "fewer sets"),
+        (A_SET | {"membership_values": tensor([np.nan], np.float32)}, "empty set"),
+        ({"nodes_featureids": [0.5]}, "nodes_featureids is not a list of int64"),
         ({"leaf_targetids": [0, 2]}, "target 2"),
         ({"leaf_targetids": [0]}, "leaf_weights has 2 items, not 1"),
         ({"post_transform": 5}, "post_transform is 5"),
@@ -405,6 +295,22 @@ def test_malformed_older_operators_are_refused(changes, message):
 def test_a_malformed_newer_operator_is_refused(changes, message):
     with pytest.raises(ValueError, match=f"TreeEnsemble is malformed: .*{message}"):
         opened(Forest(0, trees=1, size=1).newer(**changes))
+
+
+def test_branches_with_countless_paths_are_refused():
+    forest = Forest(0, trees=80, size=1)
+    forest.roots = [0]
+    forest.children = [*((i, i) for i in range(1, 80)), (~0, ~1)]
+    with pytest.raises(ValueError, match="form no trees"):
+        opened(forest.newer())
+
+
+def test_too_deep_a_tree_is_refused():
+    forest = Forest(0, trees=10_001, size=1)
+    forest.roots = [0]
+    forest.children = [*((~i, i) for i in range(1, 10_001)), (~0, ~1)]
+    with pytest.raises(ValueError, match="over 10000 levels deep"):
+        opened(forest.newer())
 
 
 def exported(library, kind, X, y):

@@ -10,7 +10,8 @@ from ctensor.onnx._graph import Array, attribute, class_labels
 from onnx import NodeProto
 
 # In the order in which TreeEnsemble numbers them. Only the older operators have LEAF.
-_MODES = [*(f"BRANCH_{test}" for test in "LEQ LT GTE GT EQ NEQ MEMBER".split()), "LEAF"]  # noqa: SIM905
+_TESTS = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER"]
+_MODES = [*(f"BRANCH_{test}" for test in _TESTS), "LEAF"]
 _AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
 _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
@@ -76,10 +77,12 @@ def _check_range(items: Array, bound: int, what: str) -> None:
 def _list(node: NodeProto, name: str, count: int | None = None, dtype: Any = np.int64) -> Array:
     """An attribute that has `count` items, under its name or as a tensor."""
     found = attribute(node, f"{name}_as_tensor", attribute(node, name, ()))
-    items = np.asarray(found, dtype).ravel()
+    items = np.asarray(found).ravel()
+    if items.size and not np.can_cast(items.dtype, dtype):
+        raise ValueError(f"{name} is not a list of {np.dtype(dtype)}")
     if count is not None and len(items) != count:
         raise ValueError(f"{name} has {len(items):,} items, not {count:,}")
-    return items
+    return items.astype(dtype, copy=False)
 
 
 def _missing_is_true(node: NodeProto, count: int) -> Array:
@@ -91,7 +94,7 @@ def _missing_is_true(node: NodeProto, count: int) -> Array:
 def _choice(node: NodeProto, name: str, choices: list[str], default: str) -> int:
     """The place of an attribute that is one of `choices`, or in TreeEnsemble its number."""
     given = attribute(node, name, default)
-    if given not in choices and given not in range(len(choices)):
+    if not isinstance(given, str | int) or given not in [*choices, *range(len(choices))]:
         raise ValueError(f"{name} is {given!r}, not one of {', '.join(choices)}")
     return choices.index(given) if given in choices else int(given)
 
@@ -100,12 +103,13 @@ def _ensemble(node: NodeProto, branches: Branches, leaf_count: int, weights: Wei
     """`branches` still have columns for their features."""
     columns, features = np.unique(branches.features, return_inverse=True)
     classifies = node.op_type == "TreeEnsembleClassifier"
+    targets = class_labels(node).size if classifies else int(_list(node, "n_targets", 1)[0])
     return Ensemble(
         columns,
         branches._replace(features=features.astype(np.int64)),
         leaf_count,
         weights,
-        len(class_labels(node)) if classifies else attribute(node, "n_targets", 0),
+        targets,
         _list(node, "base_values", dtype=float),
         _choice(node, "aggregate_function", _AGGREGATES, "SUM"),
         _TRANSFORMS[_choice(node, "post_transform", _TRANSFORMS, "NONE")],
@@ -156,11 +160,10 @@ class _NodeIndex:
     def find(self, trees: Array, ids: Array, what: str) -> Array:
         """Where each of these nodes stands in the lists."""
         places = self._order.take(self._sorted.searchsorted(self._keys(trees, ids)), mode="clip")
-        if (
-            lost := np.flatnonzero((self._trees[places] != trees) | (self._ids[places] != ids))
-        ).size:
+        lost = (self._trees[places] != trees) | (self._ids[places] != ids)
+        if lost.any():
             raise ValueError(
-                f"{what} node {ids[lost[0]]} of tree {trees[lost[0]]}, which is missing"
+                f"{what} node {ids[lost][0]} of tree {trees[lost][0]}, which is missing"
             )
         return places
 

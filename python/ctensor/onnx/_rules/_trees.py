@@ -1,7 +1,7 @@
 """The rule for tree ensembles.
 
-C finds each row's raw scores and label, and nodes apply the post-transform. Where ONNX Runtime's
-answer is a quirk of its own, the node stays, and is fed only the columns that it reads.
+C finds each row's raw scores and label, and nodes apply the post-transform. A node of a form that
+C does not cover stays with ONNX Runtime, and is fed only the columns that it reads.
 """
 
 from collections.abc import Iterator
@@ -16,13 +16,15 @@ from ctensor.onnx import _stages
 from ctensor.onnx._graph import Array, attribute, class_labels, title
 from ctensor.onnx._rewriter import Malformed, Rewriter, Rule, View, pick
 from ctensor.onnx._rules._elementwise import cast
-from ctensor.onnx._rules._ensembles import Ensemble, read
+from ctensor.onnx._rules._ensembles import Branches, Ensemble, read
 from ctensor.onnx._rules._products import transform_scores
 from ctensor.onnx._shapes import Type
 from onnx import NodeProto, TensorProto
 
 # Each leaf gets a row of weights as long as any leaf's. They may outnumber the model's this much.
 _MOST_PADDING = 64
+# Exporters share no branch, or copy a few. Far more paths than branches would exhaust memory.
+_MOST_COPIES = 256
 
 
 class _Outcome(IntEnum):
@@ -42,14 +44,26 @@ class _NotCovered(Exception):
 def _blaming(node: NodeProto) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (TypeError, ValueError) as error:  # an attribute may be of any type
         raise Malformed(f"{title(node)} is malformed: {error}") from None
 
 
 def check(node: NodeProto) -> None:
     """Refuse a node on which ONNX Runtime might hang or crash."""
     with _blaming(node):
-        read(node).check_branches()
+        e = read(node)
+        e.check_branches()
+        if node.op_type == "TreeEnsemble":
+            _check_sharing(e.branches)
+
+
+def _check_sharing(b: Branches) -> None:
+    """ONNX Runtime copies a branch for each path to it, and the paths can double at each level."""
+    level, budget = b.roots, _MOST_COPIES * (len(b.roots) + len(b.modes))
+    while len(level := level[level >= 0]):
+        if (budget := budget - len(level)) < 0:
+            raise ValueError("its branches share so many children that they form no trees")
+        level = np.concatenate([b.if_true[level], b.if_false[level]])
 
 
 def _outcome(node: NodeProto, e: Ensemble) -> _Outcome:
@@ -64,15 +78,22 @@ def _outcome(node: NodeProto, e: Ensemble) -> _Outcome:
         return _Outcome.MARGIN if signed else _Outcome.PROBABILITY
     if len(e.base) not in (0, e.target_count):
         raise _NotCovered("has base values for only some of its scores")
-    if e.target_count == 1 and e.transform not in ("NONE", "PROBIT"):
-        raise _NotCovered(f"applies {e.transform} to a single score")
-    if node.op_type == "TreeEnsemble" and e.transform in ("SOFTMAX", "LOGISTIC"):
-        raise _NotCovered("has a post-transform that ONNX Runtime and the standard number apart")
     return _Outcome.CLASSES if classifies else _Outcome.VALUES
 
 
+def _transform(node: NodeProto, e: Ensemble) -> str:
+    """The post-transform that ONNX Runtime applies, which is not always the standard's."""
+    if e.target_count == 1 and e.transform != "PROBIT":
+        return "NONE"
+    swapped = {"SOFTMAX": "LOGISTIC", "LOGISTIC": "SOFTMAX"}
+    return swapped.get(e.transform, e.transform) if node.op_type == "TreeEnsemble" else e.transform
+
+
 def _weight_table(e: Ensemble, target_count: int) -> tuple[Array, Array]:
-    """A row of weights for each leaf, with NaN for none, and the target that each row starts at."""
+    """A row of weights for each leaf, with NaN for none, and the target that each row starts at.
+
+    With a single target, ONNX Runtime counts a leaf that has no weight as zero.
+    """
     leaves, targets, values = e.weights
     if not np.isfinite(values).all() or not np.isfinite(e.base).all():
         raise _NotCovered("has weights that are not finite")
@@ -86,7 +107,7 @@ def _weight_table(e: Ensemble, target_count: int) -> tuple[Array, Array]:
     table[leaves, targets - first[leaves]] = values
     if np.count_nonzero(~np.isnan(table)) < len(values):
         raise _NotCovered("has a leaf with two weights for one target")
-    return table, first
+    return np.nan_to_num(table) if e.target_count == 1 else table, first
 
 
 def _open(node: NodeProto, e: Ensemble, view: View) -> object:
@@ -119,12 +140,13 @@ def _evaluate(r: Rewriter, node: NodeProto, e: Ensemble, view: View) -> None:
         gives = Type(labels.dtype, (None,))
         r.add_stage(_label, results, constants=(labels,), gives=gives, name=node.output[0])
 
+    transform = _transform(node, e)
     wide = node.op_type == "TreeEnsemble" and view.dtype == np.float64
-    dtype = np.dtype(np.float64 if wide and e.transform == "NONE" else np.float32)
+    dtype = np.dtype(np.float64 if wide and transform == "NONE" else np.float32)
     fetch = itemgetter(0) if dtype == view.dtype else lambda pair: pair[0].astype(dtype)
     scores = r.add_stage(fetch, results, gives=Type(dtype, (None, e.target_count)))
     transformed = r.fresh_name()
-    transform_scores(r, e.transform, scores, e.target_count, transformed)
+    transform_scores(r, transform, scores, e.target_count, transformed)
     if wide and dtype != np.float64:
         transformed = r.add_node("Cast", transformed, to=TensorProto.DOUBLE)
     r.add_node("Identity", transformed, outputs=node.output[-1:])
@@ -153,7 +175,6 @@ def _trees(r: Rewriter, node: NodeProto) -> None:
             _evaluate(r, node, e, view)
             r.note(node, f"runs {len(e.branches.roots):,} trees on the stored values of {columns}")
         except _NotCovered as reason:
-            e.check_branches()
             _feed_columns(r, node, e, view)
             r.note(node, f"{reason}, and is fed only {columns}")
 
