@@ -6,9 +6,10 @@
 
 enum {
     BLOCK_BYTES = 32 << 10, /* of sums that are scanned: the first cache of most CPUs */
-    RUN_PER_BLOCK = 32,     /* fewer products for each term and block would not repay the cut */
+    RUN_PER_BLOCK = 256,    /* fewer products for each term and block would not repay the cut */
     SHORT_ROW = 64,         /* products; such a row is listed without a look at its span */
     WINDOW_PER_WORK = 16,   /* clearing a window this much wider than the work costs as much */
+    COLUMNS_BOUNDED_PER_PRODUCT = 2, /* in the same time, with the share that gets through */
     /* How many columns a scan passes in the time that listing adds to one product: in plain C, on
      * vectors, and on vectors with a bar, which also spares handing most entries over. */
     PLAIN_SCAN_SPAN = 1,
@@ -155,6 +156,8 @@ CT_INLINE int64_t find_terms_as(ct_dtype width, ct_accumulator *acc, int64_t row
         int64_t k = ct_index(inner, p), at = ct_index(b_outer, k), end = ct_index(b_outer, k + 1);
         __builtin_prefetch(columns + at);
         __builtin_prefetch(values + at * size);
+        __builtin_prefetch(columns + ct_min(at + 16, end));
+        __builtin_prefetch(values + ct_min(at + 16, end) * size);
         terms[count] = (ct_term_cursor){at, end, p};
         count += at < end;
         products += end - at;
@@ -197,6 +200,17 @@ static int64_t set_aside_full_rows(ct_accumulator *acc) {
     return products;
 }
 
+/* Whether the full rows among the terms take longer to add one by one than the bound takes to test.
+ */
+static bool has_much_in_full_rows(const ct_accumulator *acc) {
+    int64_t products = 0;
+    for (int64_t i = 0; i < acc->term_count; i++) {
+        int64_t length = acc->terms[i].end - acc->terms[i].at;
+        products += length >= acc->full->shortest ? length : 0;
+    }
+    return products * COLUMNS_BOUNDED_PER_PRODUCT >= acc->full->stride;
+}
+
 static void find_span(ct_accumulator *acc) {
     const int32_t *columns = acc->b->inner.data;
     int64_t first = acc->end, last = 0;
@@ -223,7 +237,8 @@ void ct_accumulator_start(ct_accumulator *acc, int64_t row) {
     acc->end = products ? cols : 0;
     if (!products) return;
     acc->sieve.bar = NULL;
-    if (acc->full) products -= set_aside_full_rows(acc);
+    acc->sieve.row_count = 0;
+    if (acc->full && has_much_in_full_rows(acc)) products -= set_aside_full_rows(acc);
     bool has_full_rows = acc->sieve.row_count > 0, is_short = products < SHORT_ROW;
     if (!has_full_rows && acc->b->canonical && (!is_short || acc->window < cols)) find_span(acc);
     acc->scans = has_full_rows || (!is_short && products * acc->scan_span >= acc->end - acc->next);

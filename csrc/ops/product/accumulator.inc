@@ -12,6 +12,10 @@ CT_INLINE int64_t TYPED(add_terms)(ct_accumulator *acc, bool lists) {
     int64_t base = acc->base, stop = acc->stop, next = acc->end, count = 0;
     for (ct_term_cursor *term = acc->terms, *last = term + acc->term_count; term < last; term++) {
         int64_t q = term->at, end = term->end;
+        if (!lists && term + 1 < last) { /* the hardware cannot foresee the jump */
+            __builtin_prefetch(columns + term[1].at);
+            __builtin_prefetch(values + term[1].at);
+        }
         VAL weight = weights[term->weight];
         for (; !lists && q + STEP <= end && columns[q + STEP - 1] < stop; q += STEP) {
             CT_UNROLL

@@ -2,15 +2,17 @@
 
 #include "ops/reductions/ranking.inc"
 
-static void TYPED(consider)(const search *job, int64_t row, TYPED(ranking) * top,
+static void TYPED(consider)(const search *job, int64_t row, TYPED(ranking) * ranking,
                             const int32_t *columns, const VAL *scores, int64_t count) {
     const VAL *threshold = job->threshold;
+    TYPED(ranking) top = *ranking; /* a copy, which writing to the heap cannot change */
     for (int64_t i = 0; i < count; i++) {
         TYPED(candidate) x = {scores[i], columns[i]};
-        if (!TYPED(has_place_for)(top, x) || x.score == 0) continue;
+        if (!TYPED(has_place_for)(&top, x) || x.score == 0) continue;
         if (threshold && (!TYPED(less)(*threshold, x.score) || TYPED(is_nan)(x.score))) continue;
-        if (!is_excluded(job, row, x.id)) TYPED(admit)(top, x);
+        if (!is_excluded(job, row, x.id)) TYPED(admit)(&top, x);
     }
+    *ranking = top;
 }
 
 static ct_status TYPED(search_row)(const void *context, int64_t row, int worker, ct_sink *sink,

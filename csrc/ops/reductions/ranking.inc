@@ -43,7 +43,9 @@ static inline void TYPED(make_heap)(TYPED(candidate) * heap, int64_t size) {
 }
 
 CT_INLINE bool TYPED(has_place_for)(const TYPED(ranking) * top, TYPED(candidate) x) {
-    return top->size < top->k || TYPED(outranks)(x, top->best[0]);
+    if (top->size < top->k) return true;
+    if (TYPED(less)(x.score, top->best[0].score) && !TYPED(is_nan)(x.score)) return false; /* most */
+    return TYPED(outranks)(x, top->best[0]);
 }
 
 /* Adds a candidate that the ranking has a place for. */
