@@ -5,8 +5,8 @@
 
 #include "ops/indexing/take.h"
 #include "ops/product/any_rank.h"
-#include "ops/product/masked.h"
-#include "ops/product/top_k.h"
+#include "ops/spgemm/masked.h"
+#include "ops/spgemm/top_k.h"
 #include "ops/reductions/padded.h"
 
 /* ---- Arguments ---- */

@@ -1,7 +1,7 @@
 #include "ops/product/any_rank.h"
 
 #include "formats/convert.h"
-#include "ops/product/spgemm.h"
+#include "ops/spgemm/spgemm.h"
 
 ct_status ct_vector_as_row(ct_sparse *out, const ct_sparse *vector, ct_error *error) {
     *out = (ct_sparse){CT_CSR, 2, vector->canonical, {1, vector->shape[0]}, .block = {1, 1}};

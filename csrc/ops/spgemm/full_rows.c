@@ -1,4 +1,4 @@
-#include "ops/product/full_rows.h"
+#include "ops/spgemm/full_rows.h"
 
 #include <float.h>
 #include <math.h>

@@ -11,8 +11,8 @@
 #include <stdalign.h>
 
 #include "kernels/isa.h"
-#include "ops/product/factors.h"
-#include "ops/product/full_rows.h"
+#include "ops/spgemm/factors.h"
+#include "ops/spgemm/full_rows.h"
 
 typedef struct {
     int64_t at, end; /* the entries of the right operand that are still to add */

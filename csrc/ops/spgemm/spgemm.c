@@ -1,9 +1,9 @@
-#include "ops/product/spgemm.h"
+#include "ops/spgemm/spgemm.h"
 
 #include "formats/convert.h"
 #include "ops/filter.h"
-#include "ops/product/accumulator.h"
-#include "ops/product/collect.h"
+#include "ops/spgemm/accumulator.h"
+#include "ops/spgemm/collect.h"
 
 static ct_status write_row(const void *context, int64_t row, int worker, ct_sink *sink,
                            ct_error *error) {

@@ -1,10 +1,10 @@
-#include "ops/product/top_k.h"
+#include "ops/spgemm/top_k.h"
 
 #include "formats/convert.h"
 #include "formats/sort.h"
 #include "ops/line_tasks.h"
-#include "ops/product/accumulator.h"
-#include "ops/product/collect.h"
+#include "ops/spgemm/accumulator.h"
+#include "ops/spgemm/collect.h"
 
 /* Copying the full rows costs about as much as this many products for each entry of the operand. */
 enum { WORK_THAT_REPAYS_FULL_ROWS = 8 };
@@ -54,35 +54,35 @@ typedef struct {
 
 #define VAL float
 #define TYPED(name) name##_f32
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL double
 #define TYPED(name) name##_f64
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL int32_t
 #define TYPED(name) name##_i32
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL uint32_t
 #define TYPED(name) name##_u32
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL int64_t
 #define TYPED(name) name##_i64
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL uint64_t
 #define TYPED(name) name##_u64
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL float _Complex
 #define TYPED(name) name##_c64
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 #define VAL double _Complex
 #define TYPED(name) name##_c128
-#include "ops/product/top_k.inc"
+#include "ops/spgemm/top_k.inc"
 
 static const searcher *const searchers[CT_DTYPE_COUNT] = {
     [CT_F32] = &searcher_f32, [CT_F64] = &searcher_f64,  [CT_I32] = &searcher_i32,

@@ -2,11 +2,11 @@
  * By rows, all of a row's products are summed and the mask picks from them, which suits a graph
  * that masks its own square. By dots, each place meets one column of `b`, which suits a few pairs.
  */
-#include "ops/product/masked.h"
+#include "ops/spgemm/masked.h"
 
 #include "ops/filter.h"
 #include "ops/line_tasks.h"
-#include "ops/product/accumulator.h"
+#include "ops/spgemm/accumulator.h"
 
 enum {
     TURN_WORK = 8,  /* for each entry, to turn rows into columns or back; in products */
@@ -73,8 +73,8 @@ CT_INLINE void read_column_ahead(const masking *job, int64_t p) {
     __builtin_prefetch(ct_array_item(&b->values, at));
 }
 
-#define EACH_TYPE "ops/product/masked.inc"
-#include "ops/product/each_sum_type.inc"
+#define EACH_TYPE "ops/spgemm/masked.inc"
+#include "ops/spgemm/each_sum_type.inc"
 
 static const ct_lines_fn dot_rows[CT_DTYPE_COUNT] = BY_SUM_TYPE(dot_rows);
 

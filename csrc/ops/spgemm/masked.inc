@@ -1,4 +1,4 @@
-/* Dot products of sparse rows and columns of type VAL; see ops/product/each_sum_type.inc. */
+/* Dot products of sparse rows and columns of type VAL; see ops/spgemm/each_sum_type.inc. */
 
 /* Of a dense row and the entries of `b` from `at` to `end`: those that are `present`, if given. */
 CT_INLINE VAL TYPED(dot)(const VAL *row, const bool *present, const ct_sparse *b, int64_t at,

@@ -1,4 +1,4 @@
-/* The loops of an accumulator, for values of type VAL; see ops/product/each_sum_type.inc. */
+/* The loops of an accumulator, for values of type VAL; see ops/spgemm/each_sum_type.inc. */
 
 /* Adds what each term has in the window. If `lists`, also notes each column whose sum was zero, and
  * returns how many. Nothing branches on that, since it is random. A sum that cancels is noted

@@ -1,4 +1,4 @@
-#include "ops/product/masked.h"
+#include "ops/spgemm/masked.h"
 
 #include "base/pool.h"
 #include "formats/convert.h"
@@ -6,7 +6,7 @@
 #include "ops/filter.h"
 #include "ops/id_map.h"
 #include "ops/line_tasks.h"
-#include "ops/product/factors.h"
+#include "ops/spgemm/factors.h"
 #include "ops/reductions/groups.h"
 
 /* Rows that are copied together. Those of a transposed matrix share their cache lines. */

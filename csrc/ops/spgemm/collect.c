@@ -1,4 +1,4 @@
-#include "ops/product/collect.h"
+#include "ops/spgemm/collect.h"
 
 #include <inttypes.h>
 #include <math.h>

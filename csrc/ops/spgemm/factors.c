@@ -1,4 +1,4 @@
-#include "ops/product/factors.h"
+#include "ops/spgemm/factors.h"
 
 #include <inttypes.h>
 

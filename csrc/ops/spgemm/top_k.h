@@ -1,7 +1,7 @@
 /* The largest entries of each row of a sparse product, found without holding the product. */
 #pragma once
 
-#include "ops/product/full_rows.h"
+#include "ops/spgemm/full_rows.h"
 
 /* A right operand that is ready for any number of searches, however small. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "ops/product/accumulator.h"
+#include "ops/spgemm/accumulator.h"
 
 #include <math.h>
 
@@ -22,8 +22,8 @@ typedef struct {
     int64_t (*list_window)(ct_accumulator *acc, int32_t *columns, void *values);
 } loops;
 
-#define EACH_TYPE "ops/product/accumulator.inc"
-#include "ops/product/each_sum_type.inc"
+#define EACH_TYPE "ops/spgemm/accumulator.inc"
+#include "ops/spgemm/each_sum_type.inc"
 
 static const loops *const loops_for[CT_DTYPE_COUNT] = BY_SUM_TYPE(loops);
 
