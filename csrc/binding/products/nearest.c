@@ -5,16 +5,21 @@
 
 #include "ops/indexing/take.h"
 #include "ops/product/any_rank.h"
+#include "ops/reductions/padded.h"
 #include "ops/spgemm/masked.h"
 #include "ops/spgemm/top_k.h"
-#include "ops/reductions/padded.h"
 
 /* ---- Arguments ---- */
+
+/* An array claims to be an index and a number, whatever it holds. */
+static bool has_axes(PyObject *object) {
+    return PyArray_Check(object) && PyArray_NDIM((PyArrayObject *)object) > 0;
+}
 
 /* Reads a count that is at least 0, or None, which leaves `count` alone. */
 static int read_count(PyObject *object, const char *name, int64_t *count) {
     if (object == Py_None) return 0;
-    if (!PyIndex_Check(object) || PyBool_Check(object))
+    if (!PyIndex_Check(object) || PyBool_Check(object) || has_axes(object))
         return ct_py_wrong_type(name, "an integer or None", object);
     *count = PyNumber_AsSsize_t(object, NULL); /* saturates */
     if (*count >= 0) return 0;
@@ -30,7 +35,7 @@ static __int128 saturated_floor(double real) {
 
 static int read_threshold(PyObject *object, ct_top_rule *rule) {
     if (object == Py_None) return 0;
-    if (!PyNumber_Check(object) || PyComplex_Check(object) ||
+    if (!PyNumber_Check(object) || has_axes(object) || PyComplex_Check(object) ||
         PyArray_IsScalar(object, ComplexFloating))
         return ct_py_wrong_type("threshold", "a real number or None", object);
     rule->has_threshold = true;
@@ -88,7 +93,7 @@ static int64_t product_work(const ct_sparse *a, const ct_sparse *b) {
     return ct_add_sat(ct_sparse_work(a), ct_mul_sat(ct_sparse_work(b), 1 + a->values.length));
 }
 
-/* ---- matmul_top_k ---- */
+/* ---- The right operand ---- */
 
 static void free_searchable(PyObject *capsule) {
     ct_searchable *searchable = PyCapsule_GetPointer(capsule, NULL);
@@ -124,6 +129,17 @@ static const ct_searchable *searchable_of(PyObject *plan) {
     return PyCapsule_GetPointer(atomic_load(&self->searchable), NULL);
 }
 
+/* Either what a Plan keeps, or `plain`, which then gets just the matrix. */
+static const ct_searchable *read_right(PyObject *module, PyObject *object, ct_searchable *plain) {
+    if (ct_py_plan_of(object)) return searchable_of(object);
+    CT_REF(PyObject) matrix = read_sparse(module, object, "B");
+    if (!matrix) return NULL;
+    ct_sparse_share(&plain->matrix, ct_py_sparse_of(matrix));
+    return plain;
+}
+
+/* ---- matmul_top_k ---- */
+
 /* A vector is one query, and gives a vector. */
 static ct_status search(ct_sparse *out, const ct_sparse *a, const ct_searchable *b,
                         ct_top_rule rule, ct_error *error) {
@@ -146,22 +162,19 @@ static PyObject *matmul_top_k(PyObject *module, PyObject *args, PyObject *kwargs
                                      &given_b, &k, &threshold, &given_exclude) ||
         read_count(k, "k", &rule.k) < 0 || read_threshold(threshold, &rule) < 0)
         return NULL;
-    bool is_plan = ct_py_plan_of(given_b);
     CT_REF(PyObject) left = read_sparse(module, given_a, "A");
     if (!left) return NULL;
-    CT_REF(PyObject) right = is_plan ? Py_NewRef(given_b) : read_sparse(module, given_b, "B");
-    if (!right) return NULL;
+    CT_SCOPED(ct_searchable) plain = {0};
+    const ct_searchable *b = read_right(module, given_b, &plain);
+    if (!b) return NULL;
     CT_REF(PyObject) exclude = given_exclude == Py_None
                                    ? Py_NewRef(Py_None)
                                    : read_sparse(module, given_exclude, "exclude");
     if (!exclude) return NULL;
     if (exclude != Py_None) rule.exclude = ct_py_sparse_of(exclude);
 
-    CT_SCOPED(ct_searchable) plain = {0};
-    if (!is_plan) ct_sparse_share(&plain.matrix, ct_py_sparse_of(right));
-    const ct_searchable *b = is_plan ? searchable_of(right) : &plain;
     const ct_sparse *a = ct_py_sparse_of(left);
-    if (!b || (a->ndim != 1 && check_matrix("A", a->ndim, a->shape) < 0) ||
+    if ((a->ndim != 1 && check_matrix("A", a->ndim, a->shape) < 0) ||
         check_matrix("B", b->matrix.ndim, b->matrix.shape) < 0 ||
         check_shapes(a->ndim, a->shape, b->matrix.shape, "exclude", rule.exclude) < 0)
         return NULL;
@@ -177,9 +190,10 @@ static PyObject *matmul_top_k(PyObject *module, PyObject *args, PyObject *kwargs
 static int mask_sparse(ct_sparse *out, PyObject *module, PyObject *given_a, PyObject *given_b,
                        const ct_sparse *mask) {
     CT_REF(PyObject) left = read_sparse(module, given_a, "A");
-    CT_REF(PyObject) right = left ? read_sparse(module, given_b, "B") : NULL;
+    CT_SCOPED(ct_searchable) plain = {0};
+    const ct_searchable *right = left ? read_right(module, given_b, &plain) : NULL;
     if (!right) return -1;
-    const ct_sparse *a = ct_py_sparse_of(left), *b = ct_py_sparse_of(right);
+    const ct_sparse *a = ct_py_sparse_of(left), *b = &right->matrix;
     if (check_matrix("A", a->ndim, a->shape) < 0 || check_matrix("B", b->ndim, b->shape) < 0 ||
         check_shapes(2, a->shape, b->shape, "mask", mask) < 0)
         return -1;
@@ -269,8 +283,9 @@ static PyMethodDef functions[] = {
     {"matmul_masked", CT_METHOD(matmul_masked), CT_KEYWORDS,
      "matmul_masked($module, /, A, B, mask)\n--\n\n"
      "Return A @ B at the non-zero places of mask only, as a SparseTensor.\n\n"
-     "A and B are both sparse or both dense. The mask's values do not scale the result,\n"
-     "and a place where the product is zero is not stored."},
+     "A and B are both sparse or both dense. The mask's values do not scale the result.\n"
+     "Dense operands give an entry at each of those places; sparse ones, as in A @ B,\n"
+     "give none where the product is zero."},
     {0},
 };
 

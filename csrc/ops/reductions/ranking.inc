@@ -44,7 +44,8 @@ static inline void TYPED(make_heap)(TYPED(candidate) * heap, int64_t size) {
 
 CT_INLINE bool TYPED(has_place_for)(const TYPED(ranking) * top, TYPED(candidate) x) {
     if (top->size < top->k) return true;
-    if (TYPED(less)(x.score, top->best[0].score) && !TYPED(is_nan)(x.score)) return false; /* most */
+    /* Most candidates fall at the first test, which is the cheaper. */
+    if (TYPED(less)(x.score, top->best[0].score) && !TYPED(is_nan)(x.score)) return false;
     return TYPED(outranks)(x, top->best[0]);
 }
 

@@ -9,7 +9,7 @@ enum {
     RUN_PER_BLOCK = 256,    /* fewer products for each term and block would not repay the cut */
     SHORT_ROW = 64,         /* products; such a row is listed without a look at its span */
     WINDOW_PER_WORK = 16,   /* clearing a window this much wider than the work costs as much */
-    COLUMNS_BOUNDED_PER_PRODUCT = 2, /* in the same time, with the share that gets through */
+    BOUNDS_PER_PRODUCT = 2, /* columns that are tested against a bound in the time of a product */
     /* How many columns a scan passes in the time that listing adds to one product: in plain C, on
      * vectors, and on vectors with a bar, which also spares handing most entries over. */
     PLAIN_SCAN_SPAN = 1,
@@ -200,15 +200,14 @@ static int64_t set_aside_full_rows(ct_accumulator *acc) {
     return products;
 }
 
-/* Whether the full rows among the terms take longer to add one by one than the bound takes to test.
- */
+/* Whether adding the full rows among the terms takes longer than testing every column's bound. */
 static bool has_much_in_full_rows(const ct_accumulator *acc) {
     int64_t products = 0;
     for (int64_t i = 0; i < acc->term_count; i++) {
         int64_t length = acc->terms[i].end - acc->terms[i].at;
         products += length >= acc->full->shortest ? length : 0;
     }
-    return products * COLUMNS_BOUNDED_PER_PRODUCT >= acc->full->stride;
+    return products * BOUNDS_PER_PRODUCT >= acc->full->stride;
 }
 
 static void find_span(ct_accumulator *acc) {

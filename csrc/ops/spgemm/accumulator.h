@@ -31,7 +31,7 @@ struct ct_accumulator {
     int64_t window, scan_span; /* a row is scanned if it spans fewer columns for each product */
 
     void *sums;
-    int32_t *met; /* the columns that a listing has met */
+    int32_t *met; /* the column of each product of a listed row: under `room` in all */
     ct_term_cursor *terms;
     const void **full_rows;
     void *full_weights;

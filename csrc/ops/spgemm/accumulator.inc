@@ -1,8 +1,7 @@
 /* The loops of an accumulator, for values of type VAL; see ops/spgemm/each_sum_type.inc. */
 
-/* Adds what each term has in the window. If `lists`, also notes each column whose sum was zero, and
- * returns how many. Nothing branches on that, since it is random. A sum that cancels is noted
- * again. */
+/* Adds what each term has in the window. If `lists`, also notes the column of each product, and
+ * returns how many. Leaving out repeats here would make each note wait for a sum to be fetched. */
 CT_INLINE int64_t TYPED(add_terms)(ct_accumulator *acc, bool lists) {
     enum { STEP = 4 };
     const int32_t *restrict columns = acc->b->inner.data;
@@ -28,11 +27,8 @@ CT_INLINE int64_t TYPED(add_terms)(ct_accumulator *acc, bool lists) {
                 next = ct_min(next, col);
                 break;
             }
-            VAL before = sums[col - base];
-            sums[col - base] = before + MULTIPLY(weight, values[q]);
-            if (!lists) continue;
-            met[count] = (int32_t)col;
-            count += before == 0;
+            sums[col - base] += MULTIPLY(weight, values[q]);
+            if (lists) met[count++] = (int32_t)col;
         }
         term->at = q;
     }
@@ -44,6 +40,7 @@ static void TYPED(add_window)(ct_accumulator *acc) {
     TYPED(add_terms)(acc, false);
 }
 
+/* A column that was met again finds its sum cleared, and so is written once. */
 static int64_t TYPED(list_window)(ct_accumulator *acc, int32_t *columns, void *items) {
     int64_t listed = TYPED(add_terms)(acc, true), base = acc->base, count = 0;
     const int32_t *met = acc->met;

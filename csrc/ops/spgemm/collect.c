@@ -28,12 +28,14 @@ static ct_sink empty_sink(ct_dtype dtype) {
     return (ct_sink){.columns.dtype = CT_I32, .values.dtype = dtype};
 }
 
-static int64_t entry_size(ct_dtype dtype) {
-    return ct_item_size(CT_I32) + ct_item_size(dtype);
+/* At the peak: a result that needs wider indices holds its columns twice at the end. */
+static int64_t entry_size(int64_t entries, ct_dtype dtype) {
+    int64_t wider = ct_index_dtype(entries) == CT_I32 ? 0 : ct_item_size(CT_I64);
+    return ct_item_size(CT_I32) + wider + ct_item_size(dtype);
 }
 
 static bool fits(int64_t entries, ct_dtype dtype) {
-    return ct_fits_in_memory(ct_mul_sat(entries, entry_size(dtype)));
+    return ct_fits_in_memory(ct_mul_sat(entries, entry_size(entries, dtype)));
 }
 
 /* Gives the sink room for `room` entries, unless even the `needed` ones are too many. */
@@ -41,9 +43,9 @@ static ct_status resize(ct_sink *sink, int64_t needed, int64_t room, ct_error *e
     ct_dtype dtype = sink->values.dtype;
     if (!fits(needed, dtype))
         return ct_fail(error, CT_NO_MEMORY,
-                       "the product has about %.2g entries and needs %.3g GB; matmul_top_k and "
-                       "matmul_masked can compute a part of it",
-                       (double)needed, (double)needed * (double)entry_size(dtype) / 1e9);
+                       "the product has about %.2g entries and needs %.3g GB; matmul_top_k with "
+                       "a small k, or matmul_masked, computes a part of it",
+                       (double)needed, (double)needed * (double)entry_size(needed, dtype) / 1e9);
     if (!fits(room, dtype)) room = needed + (room - needed) / 16;
     CT_TRY(ct_array_resize(&sink->columns, room, error));
     return ct_array_resize(&sink->values, room, error);

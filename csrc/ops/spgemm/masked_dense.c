@@ -6,8 +6,8 @@
 #include "ops/filter.h"
 #include "ops/id_map.h"
 #include "ops/line_tasks.h"
-#include "ops/spgemm/factors.h"
 #include "ops/reductions/groups.h"
+#include "ops/spgemm/factors.h"
 
 /* Rows that are copied together. Those of a transposed matrix share their cache lines. */
 enum { TILE_ROWS = 16, TILE_DEPTH = 64 };
@@ -118,14 +118,13 @@ static ct_status sample(ct_array *sums, const ct_matrix *a, const ct_matrix *b_c
 
 ct_status ct_multiply_dense_masked(ct_sparse *out, const ct_matrix *a, const ct_matrix *b,
                                    const ct_sparse *mask, ct_error *error) {
-    CT_SCOPED(ct_sparse) stored = {0}, places = {0}, product = {0};
+    CT_SCOPED(ct_sparse) stored = {0}, places = {0};
     CT_SCOPED(ct_array) sums = {0};
     CT_TRY(ct_sparse_canonical(&stored, mask, CT_CSR, error));
     CT_TRY(ct_sparse_drop_zeros(&places, &stored, error));
     CT_TRY(ct_array_new(&sums, dtype_of_sums(a, b), places.values.length, error));
     ct_matrix b_columns = ct_matrix_transposed(*b);
     CT_TRY(sample(&sums, a, &b_columns, &places, error));
-    ct_sparse_with_values(&product, &places, &sums);
-    CT_TRY(ct_round_sums(&product, ct_product_dtype(a->dtype, b->dtype), error));
-    return ct_sparse_drop_zeros(out, &product, error);
+    ct_sparse_with_values(out, &places, &sums);
+    return ct_round_sums(out, ct_product_dtype(a->dtype, b->dtype), error);
 }

@@ -8,9 +8,7 @@ from operands import assert_is, forms, scrambled
 
 
 def assert_masked(actual, product, mask, rtol=0):
-    expected = np.where(mask != 0, product, np.zeros_like(product))
-    assert_is(actual, expected, rtol)
-    assert actual.nnz == np.count_nonzero(expected)
+    assert_is(actual, np.where(mask != 0, product, np.zeros_like(product)), rtol)
 
 
 def test_every_form(rng):
@@ -46,6 +44,16 @@ def test_either_way_from_either_format(rng, format, a_density, mask_density):
     product = (sp.csr_array(x) @ sp.csr_array(y)).toarray()
     found = ct.matmul_masked(ct.sparse(x), ct.sparse(y, format), ct.sparse(mask))
     assert_masked(found, product, mask)
+
+
+def test_a_product_of_zero_is_stored_for_dense_operands_only():
+    """Attention needs a score for each edge, and a factorisation an error for each rating."""
+    x, mask = (
+        np.array([[1.0, 0], [0, 2]]),
+        ct.SparseTensor.csr([5, 5, 0, 5], [0, 1] * 2, [0, 2, 4], (2, 2)),
+    )
+    assert ct.matmul_masked(x, x, mask).values.tolist() == [1, 0, 4]
+    assert ct.matmul_masked(ct.sparse(x), ct.sparse(x), mask).values.tolist() == [1, 4]
 
 
 def test_triangles(rng):

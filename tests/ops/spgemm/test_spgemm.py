@@ -1,5 +1,7 @@
+import _thread
 import operator
 import signal
+import threading
 import time
 from functools import partial
 
@@ -164,16 +166,15 @@ def test_vast_shapes():
     ids=["whole", "top k", "masked", "masked dense"],
 )
 def test_ctrl_c_stops_a_long_product(multiply):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
     ones = ct.sparse(np.ones((2500, 2500), np.int32))  # 1.6e10 terms
-    before = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.1, _thread.interrupt_main)
+    timer.start()
     started = time.process_time()
     try:
         with pytest.raises(KeyboardInterrupt):
             multiply(ones)
     finally:
-        signal.signal(signal.SIGALRM, before)
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)
     assert time.process_time() - started < 3

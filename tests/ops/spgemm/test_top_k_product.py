@@ -111,6 +111,26 @@ def test_one_query_at_a_time_against_a_wide_matrix(rng):
         assert_is(found, best_by_sorting(query[None] @ b, 7, None, seen[None])[0])
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_random_searches_and_masks_agree_with_the_whole_product(seed):
+    rng = np.random.default_rng(seed)
+    m, n, p = (int(rng.choice(sides)) for sides in ([1, 9, 70], [1, 12, 40], [3, 300, 5000]))
+    dtype, (left, right) = (
+        rng.choice(["f4", "f8", "i2", "i8", "c8"]),
+        rng.choice(["csr", "csc", "coo"], 2),
+    )
+    x = whole_numbers(rng, (m, n), dtype, rng.random())
+    y = whole_numbers(rng, (n, p), dtype, 1) * (rng.random((n, p)) < rng.random((n, 1)) ** 6)
+    a, b = scrambled(rng, x, left), scrambled(rng, y, right)
+    product, places = a @ b, rng.random((m, p)) < rng.random() ** 4
+    np.testing.assert_array_equal(product.toarray(), x.astype(product.dtype) @ y)
+    k, mask = int(rng.choice([1, 10, 400])), ct.sparse(places)
+    for operand in (b, b.optimize()):
+        assert ct.matmul_top_k(a, operand, k) == ct.top_k(product, k)
+        assert ct.matmul_top_k(a, operand, k, exclude=mask) == ct.top_k(product * ~places, k)
+        assert ct.matmul_masked(a, operand, mask) == product * places
+
+
 def test_the_same_bits_on_any_threads(rng):
     documents = ct.normalize(ct.sparse(words(rng, 2000, "f4")))
     results = []
@@ -179,6 +199,8 @@ def test_empty_operands_and_any_k(m, n, p, k):
         (lambda a: ct.matmul_top_k(a, np.ones((3, 2)), 1), TypeError, "B must be sparse"),
         (lambda a: ct.matmul_top_k(a, a.T, -1), ValueError, "k must be at least 0, not -1"),
         (lambda a: ct.matmul_top_k(a, a.T, 1.5), TypeError, "k must be an integer or None"),
+        (lambda a: ct.matmul_top_k(a, a.T, np.arange(2)), TypeError, "k must be an integer"),
+        (lambda a: ct.matmul_top_k(a, a.T, 1, threshold=np.ones(2)), TypeError, "threshold must"),
         (lambda a: ct.matmul_top_k(a, a.T, 1, threshold=np.nan), ValueError, "threshold.*NaN"),
         (lambda a: ct.matmul_top_k(a, a.T, 1, threshold="1"), TypeError, "threshold must be"),
         (lambda a: ct.matmul_top_k(a * 1j, a.T, 1, threshold=0), TypeError, "threshold needs"),
