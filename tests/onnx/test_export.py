@@ -60,6 +60,21 @@ def test_ids_outside_the_matrix_and_batches_of_nothing(step, end):
         assert_same(session.run(None, padded(zeros)), plain(serialized, X=zeros))
 
 
+def test_repeated_ids_add_up_in_a_product_and_are_refused_elsewhere():
+    feed = {"X_ids": np.array([[3, -1, 5, -1, 3]]), "X_values": np.float32([[1, 0, 4, 0, -3]])}
+    assert_same(check_export(LINEAR).run(None, feed), [4 * W[5:6] - 2 * W[3:4]])
+    for body in "B = Abs(X) Y = MatMul(B, W)", "Y = Gather<axis = 1>(X, few)":
+        with pytest.raises(Exception, match="an id must not be repeated within a row"):
+            check_export(model(body, W=W, few=[3, 5])).run(None, feed)
+
+
+def test_values_are_not_broadcast_to_the_ids():
+    feed = padded(X)
+    for values in feed["X_values"][:1], feed["X_values"][:, :1].copy():
+        with pytest.raises(Exception, match="X_values must have the shape of X_ids"):
+            check_export(LINEAR).run(None, feed | {"X_values": values})
+
+
 def test_an_id_does_not_spill_into_the_next_input():
     body, inputs = "T = Concat<axis = 1>(A, c, B) Y = MatMul(T, W)", "float[N, 8] A, float[N, 3] B"
     serialized = model(body, f"{inputs}, float[N, 1] c", W=W)

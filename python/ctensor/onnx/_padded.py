@@ -34,6 +34,7 @@ class Padded:
     dtype: np.dtype[Any]
     # A column of zeros, and of NaN for each row whose absent entries have become NaN.
     spoiled: str | None = None
+    distinct: bool = False  # whether no row has a column twice
 
 
 def enter(r: Rewriter, ids: str, values: str, width: int, dtype: np.dtype[Any]) -> Padded:
@@ -41,7 +42,9 @@ def enter(r: Rewriter, ids: str, values: str, width: int, dtype: np.dtype[Any]) 
     allowed = r.add_node("Clip", ids, np.array(-1), np.array(width - 1))
     excess = r.add_node("Abs", r.add_node("Sub", ids, allowed))
     ones = _require_zero(r, excess, 1, f"{ids} must be from -1 to {width - 1}")
-    return Padded(r.add_node("Add", ids, ones), values, width, dtype)
+    alike = r.add_node("Reshape", values, r.add_node("Shape", ids))  # or it might be broadcast
+    r.makers[alike].name = f"{values} must have the shape of {ids}"
+    return Padded(r.add_node("Add", ids, ones), alike, width, dtype)
 
 
 def _require_zero(r: Rewriter, counts: str, result: int, message: str) -> str:
@@ -83,6 +86,21 @@ def _unchanged(r: Rewriter, matrix: Padded) -> Padded:
     return matrix
 
 
+def _distinct(r: Rewriter, matrix: Padded) -> Padded:
+    """Repeated ids add up in a product. Before any other step, they fail the run."""
+    if matrix.distinct:
+        return matrix
+    slots = r.add_node("Pad", matrix.slots, np.array([0, 1, 0, 0]))  # TopK needs an item
+    ordered = r.add_node(
+        "TopK", slots, _side(r, slots, 1), outputs=[r.fresh_name(), r.fresh_name()]
+    )
+    earlier = r.add_node("Slice", ordered, 0 * _ONE, -_ONE, _ONE)
+    later = r.add_node("Slice", ordered, _ONE, _side(r, slots, 1), _ONE)
+    repeats = r.add_node("Mul", r.cast(r.add_node("Equal", earlier, later), _INT64), later)
+    zeros = _require_zero(r, repeats, 0, "an id must not be repeated within a row")
+    return replace(matrix, slots=r.add_node("Add", matrix.slots, zeros), distinct=True)
+
+
 def _remap(r: Rewriter, table: Array, width: int, matrix: Padded) -> Padded:
     slots = np.zeros(matrix.width + 1, np.int32)
     slots[1 : len(table) + 1] = table + 1
@@ -110,7 +128,7 @@ def _from_dense(r: Rewriter, dense: str) -> Padded:
     assert width is not None
     assert known.dtype is not None
     slots = r.add_node("Expand", np.arange(1, width + 1), r.add_node("Shape", dense))
-    return Padded(slots, dense, width, known.dtype)
+    return Padded(slots, dense, width, known.dtype, distinct=True)
 
 
 def _side_by_side(r: Rewriter, *parts: Padded) -> Padded:
@@ -120,7 +138,8 @@ def _side_by_side(r: Rewriter, *parts: Padded) -> Padded:
         slots.append(r.add_node("Where", r.cast(part.slots, _BOOL), moved, np.array(0)))
         width += part.width
     values = r.add_node("Concat", *(_values(r, part, dtype) for part in parts), axis=1)
-    return Padded(r.add_node("Concat", *slots, axis=1), values, width, dtype)
+    distinct = all(part.distinct for part in parts)
+    return Padded(r.add_node("Concat", *slots, axis=1), values, width, dtype, distinct=distinct)
 
 
 def _shape_of(r: Rewriter, sides: slice, matrix: Padded) -> str:
@@ -243,7 +262,7 @@ NODES_FOR: dict[Callable[..., Any], Callable[..., Padded | str]] = {
     _ctensor._onnx_normalize: _normalize,
     _ctensor._remap_columns: _remap,
     _stages.add_product: _add_product,
-    _stages.canonical: _unchanged,
+    _stages.canonical: _distinct,
     _stages.finite: _unchanged,
     _stages.from_dense: _from_dense,
     _stages.map_values: _map_values,
