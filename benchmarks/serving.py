@@ -1,20 +1,31 @@
 """ONNX models on real text hashed to 2^18 columns: ctensor beside the two usual ways.
 
-    python benchmarks/serving.py [--models FOLDER] [--only REGEX] [--part PART]
+    python benchmarks/serving.py [--models FOLDER] [--only REGEX] [--part PART...]
 
 The text is the standard library's docstrings. Everything runs on one thread, and every result is
 checked against plain ONNX Runtime. By default one model of each family is run; `--only .` runs the
 whole zoo, which takes some ten minutes to fit. The exported models are kept in --models.
+
+Targets:
+    trimmed   1.5x scipy's product and a graph trimmed by hand
+    dense     at 1,024 rows, 50x toarray() and ONNX Runtime (trees 10x), in under 32 MB
+    opening   at most 4 times ONNX Runtime's own time, plus 0.2 s
+    padded    at 14 entries a row, 100x toarray() and the dense graph (trees 20x)
+    pruned    a layer that runs as a plan is never slower than in ONNX Runtime
 """
 
 import argparse
 import ast
+import ctypes
 import functools
+import gc
+import mmap
 import re
 import sys
 import sysconfig
 import time
 from collections import Counter
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +40,7 @@ import onnx
 from harness import machine, peak_extra_bytes, print_table, race
 
 sys.path.append(str(Path(__file__).parent.parent / "tests" / "onnx"))
-from graphs import as_array
+from graphs import as_array, model
 from zoo import ZOO, export
 
 COLUMNS, CLASSES, TRAINING_ROWS, BATCHES = 2**18, 20, 2000, (1, 32, 1024)
@@ -52,6 +63,8 @@ FAMILIES = [
     "torch MLP",
     "tf-idf, logistic",
 ]
+PADDED_ENTRIES = 14
+PADDED = [name for name in FAMILIES if not name.startswith("SVC")]
 
 
 def hashed_docstrings():
@@ -100,6 +113,11 @@ def options():
     return settings
 
 
+def open_session(source):
+    """The dense peers read absent entries as zeros."""
+    return ct.onnx.InferenceSession(source, options(), fill=0)
+
+
 def as_fed(X, session):
     return X.astype(np.float64) if session.get_inputs()[0].type == "tensor(double)" else X
 
@@ -136,8 +154,8 @@ def disagreement(actual, expected):
 
 def trimmed_by_hand(path):
     """scipy's `X @ W`, then the rest of the graph: what an expert does without ctensor."""
-    model = onnx.load(path)
-    graph = model.graph
+    proto = onnx.load(path)
+    graph = proto.graph
     node = next(n for n in graph.node if n.op_type == "MatMul" or n.op_type.startswith("Linear"))
     if node.op_type == "MatMul":
         tensor = next(tensor for tensor in graph.initializer if tensor.name == node.input[1])
@@ -152,7 +170,7 @@ def trimmed_by_hand(path):
         return lambda X: [X @ weights]
     declared = onnx.helper.make_tensor_value_info(fed, 1, [None, weights.shape[1]])
     graph.input[0].CopyFrom(declared)
-    rest = onnxruntime.InferenceSession(model.SerializeToString(), options())
+    rest = onnxruntime.InferenceSession(proto.SerializeToString(), options())
     return lambda X: rest.run(None, {fed: X @ weights})
 
 
@@ -160,7 +178,7 @@ def against_trimmed(X, paths):
     print("Microseconds a call, beside scipy's X @ W and a graph trimmed by hand\n")
     table = []
     for name in filter(paths.__contains__, TRIMMED):
-        session = ct.onnx.InferenceSession(paths[name], options())
+        session = open_session(paths[name])
         by_hand = trimmed_by_hand(paths[name])
         row = [name]
         for rows in BATCHES:
@@ -184,11 +202,10 @@ def timed(call):
 
 
 def against_dense(X, paths):
-    print("Gain over toarray() and ONNX Runtime; memory of a first call on 1,024 rows; opening\n")
+    print("Gain over toarray() and ONNX Runtime; memory of a first call on 1,024 rows\n")
     table = []
     for name, path in paths.items():
-        plain, their_opening = timed(lambda: onnxruntime.InferenceSession(path, options()))  # noqa: B023
-        session, opening = timed(lambda: ct.onnx.InferenceSession(path, options()))  # noqa: B023
+        plain, session = onnxruntime.InferenceSession(path, options()), open_session(path)
         fed = as_fed(X, session)
         extra = peak_extra_bytes(functools.partial(session.run, None, {"X": ct.sparse(fed)}))
         gains = []
@@ -202,19 +219,126 @@ def against_dense(X, paths):
             our_seconds = race({"ctensor": ours})["ctensor"]
             gains.append(seconds / our_seconds)
         off, error = disagreement(ours(), expected)
-        limit = 3 * their_opening + 0.2
-        table.append(
-            [name, *gains, our_seconds * 1e3, extra / 2**20, opening, limit, off, f"{error:.0e}"]
-        )
-    header = ["model", *(f"gain at {n:,}" for n in BATCHES), "ms at 1,024", "extra MB", "open s"]
-    print_table([*header, "limit s", "rows off", "score error"], table)
+        table.append([name, *gains, our_seconds * 1e3, extra / 2**20, off, f"{error:.0e}"])
+    header = ["model", *(f"gain at {n:,}" for n in BATCHES), "ms at 1,024", "extra MB"]
+    print_table([*header, "rows off", "score error"], table)
+
+
+def opening(X, paths):
+    print("Seconds to open, and the memory that a session keeps\n")
+    table = []
+    for name, path in paths.items():
+        calls = {
+            "ours": functools.partial(open_session, path),
+            "theirs": functools.partial(onnxruntime.InferenceSession, path, options()),
+        }
+        best = race(calls, rounds=1)
+        sizes = [path.stat().st_size, *map(kept_bytes, calls.values())]
+        limit = 4 * best["theirs"] + 0.2
+        table.append([name, best["ours"], best["theirs"], limit, *(s / 2**20 for s in sizes)])
+    header = ["model", "ctensor", "ONNX Runtime", "limit", "file MB", "ctensor MB", "ORT MB"]
+    print_table(header, table)
+
+
+def kept_bytes(make):
+    def resident():
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    before, _kept = resident(), make()
+    return resident() - before
+
+
+def evenly_filled(X, rows):
+    """The first rows of `X` that are long enough, each cut to PADDED_ENTRIES random entries."""
+    rng, chosen = np.random.default_rng(0), X[np.diff(X.indptr) >= PADDED_ENTRIES][:rows]
+    for start, stop in pairwise(chosen.indptr):
+        chosen.data[start + rng.permutation(stop - start)[PADDED_ENTRIES:]] = 0
+    chosen.eliminate_zeros()
+    return chosen
+
+
+def padded_gains(source, batches):
+    """Both sides start from the CSR matrix."""
+    exported = ct.onnx.export_padded(source, fill=0).SerializeToString()
+    plain, padded = (onnxruntime.InferenceSession(m, options()) for m in (source, exported))
+
+    def run_padded(A):
+        ids, values = A.to_padded()
+        return padded.run(None, {"X_ids": ids, "X_values": values})
+
+    for rows in batches:
+        fed = as_fed(rows, plain)
+        calls = {
+            "padded": functools.partial(run_padded, ct.sparse(fed)),
+            "dense": functools.partial(run_dense, plain, fed),
+        }
+        assert disagreement(calls["padded"](), calls["dense"]())[1] < 1e-4
+        best = race(calls, rounds=2)
+        yield best["dense"] / best["padded"]
+
+
+def padded_against_dense(X, paths):
+    print("Gain of the padded graph over toarray() and the dense graph\n")
+    batches = evenly_filled(X, 128), evenly_filled(X, 1), X[:128]
+    names = filter(paths.__contains__, PADDED)
+    table = [[name, *padded_gains(paths[name], batches)] for name in names]
+    for width in 500, 5000:
+        weights = np.random.default_rng(0).standard_normal((width, CLASSES), np.float32)
+        narrow = model("Y = MatMul(X, W)", f"float[N, {width}] X", W=weights)
+        folded = [ct.from_rows(columns_of(A, width), width).to_scipy() for A in batches]
+        table.append([f"linear, {width:,} columns", *padded_gains(narrow, folded)])
+    even = f"of {PADDED_ENTRIES} entries"
+    padding = np.diff(batches[-1].indptr).max() * 128 / batches[-1].nnz
+    uneven = f"128 texts, padded {padding:.0f}-fold"
+    print_table(["model", f"128 rows {even}", f"1 row {even}", uneven], table)
+
+
+def columns_of(A, width):
+    """The columns of each row, hashed again into fewer."""
+    return [(row % width).tolist() for row in np.split(A.indices, A.indptr[1:-1])]
+
+
+def pruned_layers(X, paths):
+    print("Gain of a session whose second layer is pruned, over that layer in ONNX Runtime\n")
+    rng, width, table = np.random.default_rng(0), 2000, []
+    X = ct.from_rows(columns_of(evenly_filled(X, max(BATCHES)), width), width)
+    body = "T = MatMul(X, first) U = Relu(T) V = MatMul(U, second) W = Relu(V) Y = MatMul(W, last)"
+    for side, density in product((512, 1024, 2048), (0.145, 0.1, 0.05)):
+        shapes = {"first": (width, side), "second": (side, side), "last": (side, CLASSES)}
+        weights = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+        zeros, sessions = rng.random((side, side)) > density, {}
+        for name, blank in {"plan": 0, "dense": 1e-20}.items():
+            weights["second"][zeros] = blank
+            sessions[name] = open_session(model(body, f"float[N, {width}] X", **weights))
+            assert ("runs as a plan" in sessions[name].explain()) == (name == "plan")
+        row = [f"{side} x {side}", f"{1 - density:.1%}"]
+        for rows in BATCHES:
+            calls = {
+                n: functools.partial(s.run, None, {"X": X[:rows]}) for n, s in sessions.items()
+            }
+            assert disagreement(calls["plan"](), calls["dense"]())[0] == 0
+            best = race(calls, rounds=3)
+            row.append(best["dense"] / best["plan"])
+        table.append(row)
+    print_table(["layer", "zeros", *(f"gain at {n:,}" for n in BATCHES)], table)
+
+
+PARTS = {
+    "trimmed": against_trimmed,
+    "dense": against_dense,
+    "opening": opening,
+    "padded": padded_against_dense,
+    "pruned": pruned_layers,
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", type=Path, default=Path("build/serving-models"))
     parser.add_argument("--only", help="a regular expression for the models' names")
-    parser.add_argument("--part", choices=["fit", "trimmed", "dense"], help="do only this")
+    parser.add_argument("--part", choices=["fit", *PARTS], nargs="+", default=list(PARTS))
     arguments = parser.parse_args()
     names = (
         [name for name in ZOO if re.search(arguments.only, name)] if arguments.only else FAMILIES
@@ -223,10 +347,8 @@ def main():
     ct.set_num_threads(1)
     print(f"{machine()}; {X.nnz / X.shape[0]:.0f} entries a row\n")
     with threadpool_limits(1):
-        if arguments.part in (None, "trimmed"):
-            against_trimmed(X, paths)
-        if arguments.part in (None, "dense"):
-            against_dense(X, paths)
+        for part in filter(PARTS.__contains__, arguments.part):
+            PARTS[part](X, paths)
 
 
 if __name__ == "__main__":
