@@ -64,7 +64,7 @@ class Server:
         self.width = first.shape[1] if is_matrix and first.shape else None
         self.dtype = np.dtype(first.dtype if is_matrix else np.float32)
         self.names = [output.name for output in self.session.get_outputs()]
-        self._obstacle = self.session._obstacle_to_chunks()
+        self._obstacle = self.session._usual_route().obstacle
 
     def _not_a_matrix(self) -> ValueError:
         found = (f"{one.name}: {one.type} {one.shape}" for one in self.session.get_inputs())
@@ -116,10 +116,6 @@ class Server:
             return {name: self.session._inputs[name].blank_row(X[name]) for name in X}
         nothing = SparseTensor.csr(np.zeros(0, self.dtype), [], [0, 0], (1, X.shape[1]))
         return nothing if is_sparse(X) or self.session._usual else nothing.toarray()
-
-    def outline(self, width: int, names: Sequence[str]) -> list[Output]:
-        """Return the outputs for no rows, which show their dtypes and shapes."""
-        return self.run(np.zeros((0, width)), names)[0]
 
 
 def version_of(path: FilePath) -> tuple[str, int, int, int]:

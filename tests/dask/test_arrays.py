@@ -154,6 +154,14 @@ def test_a_pattern_gives_its_files_in_natural_order(tmp_path):
         ct.dask.read(tmp_path / "night*")
 
 
+def test_a_matrix_that_was_replaced_by_one_of_its_shape_is_refused(tmp_path):
+    ct.save(path := tmp_path / "a.npz", sp.csr_array(DENSE))
+    X = ct.dask.read(path)
+    ct.save(path, sp.csr_array(DENSE + 1))
+    with pytest.raises(ValueError, match=r"a\.npz: changed after it was opened"):
+        X.compute()
+
+
 def test_a_rewritten_file_is_a_new_array(tmp_path):
     (path := tmp_path / "a.svm").write_text("1 0:1\n")
     X = ct.dask.read(path)

@@ -115,6 +115,20 @@ def test_rows_with_nan_or_infinity_get_the_answer_of_onnxruntime(body):
     assert_same(session.run(None, {"X": ct.sparse(X)}), plain(serialized, X=X), 1e-3)
 
 
+def test_a_row_on_a_centre_has_nan_for_its_distance_only_if_onnxruntime_says_so():
+    centres = rows(40, 600)
+    body = """S = ReduceSumSquare(X, axis) T = Gemm<alpha = -2.0, transB = 1>(X, centres)
+              U = Add(S, T) V = Add(U, squares) Y = Sqrt(V)"""
+    squares = np.square(centres).sum(axis=1)
+    serialized = model(body, "float[N, 600] X", centres=centres, squares=squares, axis=[1])
+    session = ct.onnx.InferenceSession(serialized)
+    assert "served sparse" in session.explain()
+    for row in centres[:, None]:
+        (actual,), (expected,) = session.run(None, {"X": ct.sparse(row)}), plain(serialized, X=row)
+        assert not (np.isnan(actual) & ~np.isnan(expected)).any()
+        np.testing.assert_allclose(np.nan_to_num(actual), np.nan_to_num(expected), atol=0.1)
+
+
 def test_only_the_row_with_nan_is_made_dense():
     width = 2**16
     A = sp.random_array((500, width), density=1e-4, format="csr", dtype=np.float32, rng=0)

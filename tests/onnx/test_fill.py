@@ -59,6 +59,8 @@ def test_the_default_is_right_or_refuses(features, dense, method):
         assert features != "one-hot"
         with pytest.raises(ValueError, match="XGBoost.*fill=np.nan.*fill=0"):
             session.run(None, {"X": X})
+        with pytest.raises(ValueError, match="XGBoost.*fill=np.nan.*fill=0"):
+            ct.dask.predict(proto, ct.dask.from_sparse(X, 150))
         np.testing.assert_allclose(
             predictions(session, X=X.toarray()), booster.predict(X.toarray()), atol=1e-5
         )

@@ -1,5 +1,6 @@
 """Opening a model: files, weights, and the options that ONNX Runtime applies to the original."""
 
+import gc
 import json
 import os
 import pickle
@@ -14,6 +15,7 @@ import pytest
 import ctensor as ct
 import onnx
 from ctensor.onnx import InferenceSession
+from ctensor.onnx._graph import Graph
 
 from .graphs import WIDTH, assert_same, check, ml_model, model, normal, one_thread, plain, rows
 
@@ -194,6 +196,16 @@ def test_terminate_stops_a_run_that_needs_no_onnxruntime():
     options.terminate = True
     with pytest.raises(Exception, match="terminate"):
         InferenceSession(model("Y = MatMul(X, W)", W=W)).run(None, FEEDS[0], options)
+
+
+def test_the_parsed_model_is_let_go():
+    def alive():
+        gc.collect()
+        return sum(type(item) is Graph for item in gc.get_objects())
+
+    before, session = alive(), InferenceSession(LINEAR)
+    assert "served sparse" in session.explain()
+    assert alive() == before
 
 
 def damaged(change):

@@ -48,6 +48,7 @@ def test_the_dense_rows_of_a_text_pipeline_are_explained_and_bounded(on_text):
     for count in 1, 7:
         session = InferenceSession(on_text, max_dense_bytes=4 * width * count)
         assert_same(session.run(None, {"text": TEXTS}), plain(on_text, text=TEXTS))
+        assert session.verify({"text": TEXTS}) < 1e-4
     with pytest.raises(MemoryError, match="even one row.*TfIdfVectorizer makes dense rows"):
         InferenceSession(on_text, max_dense_bytes=4 * width - 1).run(None, {"text": TEXTS})
 

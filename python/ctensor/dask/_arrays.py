@@ -13,12 +13,11 @@ from numpy.typing import DTypeLike, NDArray
 from ctensor._cluster import in_worker
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
-from ctensor._files import FileError, FilePath
-from ctensor._interop import sparse
+from ctensor._files import FileError, FilePath, Stamp, check_unchanged, stamp_of
+from ctensor._interop import is_sparse, sparse
 from ctensor._serving import Model, version_of
 from ctensor.io import _formats, _svmlight, _svmlight_ids
 from ctensor.io._arguments import path_list, whole
-from ctensor.io._batches import Outline
 from ctensor.io._formats import format_of, load
 from ctensor.io._text import Text
 
@@ -58,10 +57,9 @@ def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
     return dask.compute(*(dask.delayed(in_worker)(partial(function, item)) for item in items))
 
 
-def _read_matrix(path: str, outline: Outline, dtype: DTypeLike) -> SparseTensor:
+def _read_matrix(path: str, stamp: Stamp, dtype: DTypeLike) -> SparseTensor:
     matrix = sparse(load(path), "csr", dtype=dtype)
-    if matrix.shape != outline.shape:
-        raise FileError(f"{path}: changed after it was opened")
+    check_unchanged(path, stamp)
     return matrix
 
 
@@ -75,15 +73,14 @@ def _read_text(
 
 
 def _plan_matrices(paths: list[str], dtype: DTypeLike | None) -> tuple[list[Any], list[int], Any]:
+    stamps = [stamp_of(path) for path in paths]
     outlines = _map(_formats.outline, paths)
     width = outlines[0].shape[1]
     for path, outline in zip(paths, outlines, strict=True):
         if outline.shape[1] != width:
             raise FileError(f"{path}: has {outline.shape[1]} columns, but {paths[0]} has {width}")
     meta = _empty(width, np.result_type(*{o.dtype for o in outlines}) if dtype is None else dtype)
-    readers = [
-        partial(_read_matrix, *pair, meta.dtype) for pair in zip(paths, outlines, strict=True)
-    ]
+    readers = [partial(_read_matrix, *pair, meta.dtype) for pair in zip(paths, stamps, strict=True)]
     return readers, [outline.shape[0] for outline in outlines], meta
 
 
@@ -133,7 +130,7 @@ def read(
     else:
         raise ValueError(
             f"{matrices[0]} is not svmlight, so it cannot be read with svmlight files, "
-            "n_features or zero_based"
+            "n_features, zero_based or weighted"
         )
     token = dask.base.tokenize(versions, n_features, zero_based, weighted, meta.dtype, step)
     return _stacked(f"read-{token}", [(partial(in_worker, one),) for one in readers], rows, meta)
@@ -177,7 +174,10 @@ def predict(model: Any, X: Any, *, fill: float | None = None) -> list[Any]:
         results, {model_key: sendable, **layer}, [X]
     )
     arrays = []
-    for number, (_, meta, _) in enumerate(server.outline(X.shape[1], server.names)):
+    # No rows of X's own kind, so that a model which must refuse sparse rows does so now.
+    width = X.shape[1]
+    nothing = _empty(width, X.dtype) if is_sparse(X._meta) else np.zeros((0, width))
+    for number, (_, meta, _) in enumerate(server.run(nothing, server.names)[0]):
         name, zeros = f"output{number}-{results}", (0,) * (meta.ndim - 1)
         layer = {(name, i, *zeros): (getitem, (results, i), number) for i in blocks}
         joined = type(graph)({**graph.layers, name: layer}, {**graph.dependencies, name: {results}})

@@ -63,6 +63,7 @@ class Fills:
         matrices = [item for item in inputs if item.takes_sparse]
         self._readings = {item.name: self._read(item) for item in matrices}
         self.refusal = self._check_encoders(model)
+        self._readers = {}  # a single node would keep the whole model in memory
         if fill and not matrices and not self.refusal:
             self.refusal = f"fill={fill:g} cannot reach the model: no input takes sparse numbers"
         if fill and self.refusal:

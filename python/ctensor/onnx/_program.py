@@ -13,7 +13,7 @@ from ctensor import _ctensor
 from ctensor.onnx._graph import class_labels, in_order, nodes_for, operator, reads
 from ctensor.onnx._rewriter import Rewriter
 from ctensor.onnx._signature import is_sparse_key
-from ctensor.onnx._source import Source
+from ctensor.onnx._source import Run, Source
 from ctensor.onnx._stages import Densifier, Stage
 from onnx import NodeProto, ValueInfoProto, helper
 
@@ -29,15 +29,31 @@ class _Part:
         nodes = nodes_for(outputs, r.makers)
         read = dict.fromkeys([*(name for node in nodes for name in reads(node)), *outputs])
         self.inputs = [name for name in read if name in r.stages or name in r.graph.inputs]
-        declared = [declare(r, name) for name in self.inputs]
-        self.run = source.start(r.graph.part(nodes, declared, outputs, r.arrays))
+        declared = [_declare(r, name) for name in self.inputs]
+        roots = [node.output[0] for node in nodes if operator(node) == "Sqrt"]
+        fetched = dict.fromkeys([*outputs, *roots])
+        run = source.start(r.graph.part(nodes, declared, fetched, r.arrays))
+        self.run: Run = partial(_run_and_check, run, roots) if roots else run
 
     def compute(self, name: str, *operands: Any) -> Any:
         """Serve as a stage."""
         return self.run([name], dict(zip(self.inputs, operands, strict=True)), None)[0]
 
 
-def declare(r: Rewriter, name: str) -> ValueInfoProto:
+def _run_and_check(
+    run: Run, roots: list[str], outputs: Sequence[str], feed: Values, run_options: Any
+) -> list[Any]:
+    """Refuse rows with NaN in a square root, which another order of summing may have caused.
+
+    KMeans takes the root of a difference that is zero, give or take, for a row on a centre.
+    """
+    results = run([*outputs, *roots], feed, run_options)
+    for _ in roots:
+        _ctensor._require_finite(results.pop())
+    return results
+
+
+def _declare(r: Rewriter, name: str) -> ValueInfoProto:
     """The type of a stage's result or of a feed, for a graph that reads it."""
     if name in r.stage_types:
         gives = r.stage_types[name]

@@ -13,10 +13,11 @@ from ctensor.onnx import _stages, _verify
 from ctensor.onnx._batches import Batching, Joined, length_of
 from ctensor.onnx._graph import Graph, all_nodes, is_random
 from ctensor.onnx._program import Outputs, Program, Values
+from ctensor.onnx._pruned import add_plan_stages
 from ctensor.onnx._rewriter import Malformed, Rewriter
 from ctensor.onnx._shapes import Type
 from ctensor.onnx._signature import Input, declared_dtype, sparse_key
-from ctensor.onnx._source import Source
+from ctensor.onnx._source import CPU, Source
 from ctensor.onnx._stages import CHUNK_BYTES, Densifier
 from ctensor.onnx._walk import rewrite
 
@@ -77,6 +78,8 @@ def _checked(request: Request, graph: Graph, batching: Batching) -> "Route":
     reasons |= blocked
     if len(reasons) == len(ranks):
         return _dense_route(request, graph, batching, reasons)
+    if request.source.original.get_providers() == CPU:
+        add_plan_stages(r)
     dense = _dense_route(request, graph, batching, dict.fromkeys(ranks, _IRREGULAR))
     route = Route(request, batching, r, reasons, dense)
     if any(map(is_random, all_nodes(graph.nodes))):
@@ -112,7 +115,10 @@ class Route:
         reasons: Mapping[str, str],
         dense: "Route | None",
     ) -> None:
-        self._batching, self._reasons, self._notes = batching, reasons, r.notes
+        # Neither `batching` nor `r` is kept, since they hold the whole model.
+        self._axes, self._encoders = batching.axes, batching.encoders
+        self._reasons, self._notes = reasons, r.notes
+        self.encoded_row_bytes = sum(4 * width for _, width in self._encoders)
         self._limit, self._outputs, self.dense = request.max_dense_bytes, r.graph.outputs, dense
         for name in reasons:
             _feed_dense(r, name, request.ranks[name], request.fills[name])
@@ -139,7 +145,7 @@ class Route:
 
     def explain_encoders(self) -> Iterator[str]:
         """Lines on the dense matrices that the graph makes by itself."""
-        for name, width in self._batching.encoders:
+        for name, width in self._encoders:
             yield f"{name} makes {width:,} dense columns inside ONNX Runtime."
 
     def explain_rows(self) -> str:
@@ -182,7 +188,7 @@ class Route:
 
     def _row_bytes(self, values: Values) -> tuple[int, int]:
         """For one row: the size of the inputs that are made dense, and of the products."""
-        sizes = [sum(4 * width for _, width in self._batching.encoders), 0]
+        sizes = [self.encoded_row_bytes, 0]
         for gives, is_buffer in self.program.dense_types:
             assert gives.dtype is not None
             sizes[not is_buffer] += gives.dtype.itemsize * ((gives.shape or (0,))[-1] or 0)
@@ -199,7 +205,7 @@ class Route:
 
     def _why_too_large(self, size: int, obstacle: str | None) -> str:
         causes = [f"{name!r} must be dense because {why}" for name, why in self._reasons.items()]
-        causes += [f"{name} makes dense rows" for name, _ in self._batching.encoders]
+        causes += [f"{name} makes dense rows" for name, _ in self._encoders]
         causes = causes or ["the columns that the model reads must be dense"]
         if obstacle:
             causes.append(f"the rows cannot run in chunks because of {obstacle}")
@@ -213,8 +219,7 @@ class Route:
     ) -> list[Any]:
         """ONNX Runtime refuses an empty batch in many graphs, so that borrows one blank row."""
         outputs = outputs or self._outputs
-        axes, singly = self._batching.axes, self._singly
-        results = [Joined(name, axes[name], rows, singly=singly) for name in outputs]
+        results = [Joined(name, self._axes[name], rows, singly=self._singly) for name in outputs]
         for start in range(0, max(rows, 1), step):
             stop = min(start + step, rows)
             chunk = values | {

@@ -72,7 +72,7 @@ class InferenceSession:
         self._usual = {item.name: 2 for item in matrices if self._fills.can_read(item.name)}
         self._shortcut: _Shortcut | None = None
         if self._usual or self._encodes:
-            route = self._route(self._usual)
+            route = self._usual_route()
         if len(self._inputs) > 1 or not self._usual or matrices[0].shape is None:
             return
         if self._encodes:
@@ -174,7 +174,7 @@ class InferenceSession:
 
     def explain(self) -> str:
         """Say how each input is served when it is fed sparse, and why if it has to be dense."""
-        route = self._routes.get((tuple(self._usual.items()), frozenset()))
+        route = self._usual_route() if self._usual or self._encodes else None
         lines = []
         for name, item in self._required.items():
             details = []
@@ -215,6 +215,7 @@ class InferenceSession:
             input_feed,
             fills,
             self._limit,
+            self._usual_route().encoded_row_bytes if self._encodes else 0,
         )
 
     def _check(self, output_names: Sequence[str]) -> list[str]:
@@ -257,7 +258,5 @@ class InferenceSession:
             self._routes.setdefault(kind, find_route(request))
         return self._routes[kind]
 
-    def _obstacle_to_chunks(self) -> str | None:
-        """Why the rows of a batch cannot be run apart, if they cannot."""
-        route = self._routes.get((tuple(self._usual.items()), frozenset()))
-        return (route or self._route({})).obstacle
+    def _usual_route(self) -> Route:
+        return self._route(self._usual)

@@ -19,7 +19,7 @@ from ctensor.onnx._rules import _trees
 from onnx import helper, numpy_helper
 
 Run = Callable[[Sequence[str], dict[str, Any], Any], list[Any]]
-_CPU = ["CPUExecutionProvider"]
+CPU = ["CPUExecutionProvider"]
 
 
 class Source:
@@ -150,7 +150,7 @@ class Source:
         options.optimized_model_filepath, options.enable_profiling = "", False
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         model = helper.make_model(echo, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
-        run = _quick_run(onnxruntime.InferenceSession(model.SerializeToString(), options, _CPU))
+        run = _quick_run(onnxruntime.InferenceSession(model.SerializeToString(), options, CPU))
 
         def find(run_options: Any) -> dict[str, Array]:
             values = zip(sources, run(outputs, {}, run_options), strict=True)

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from ctensor import _ctensor
-from ctensor._ctensor import SparseTensor
+from ctensor._ctensor import Plan, SparseTensor
 from ctensor._interop import sparse
 from ctensor.onnx._functions import FUNCTIONS
 from ctensor.onnx._graph import Array
@@ -162,6 +162,11 @@ def project_in_order(weights: Array, bias: Array, matrix: SparseTensor) -> Array
     product = _ctensor._onnx_matmul(weights, matrix)
     product += bias
     return _ctensor._require_finite(product)
+
+
+def pruned_layer(weights: Plan, dense: Array) -> Array:
+    """`dense @ weights.T`. In ONNX Runtime, NaN and infinity pass through zero weights too."""
+    return _ctensor.fully_connected(_ctensor._require_finite(dense), weights)
 
 
 def add_product(weights: Array, dtype: np.dtype[Any], dense: Array, addend: Array) -> Array:

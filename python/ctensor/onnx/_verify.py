@@ -95,10 +95,14 @@ def verify(
     feed: Mapping[str, Any],
     fills: Mapping[str, float],
     max_dense_bytes: int,
+    encoded_row_bytes: int,
 ) -> float:
-    """The difference between `run` and the original, on blocks of rows that fit the limit."""
+    """The difference between `run` and the original, on blocks of rows that fit the limit.
+
+    The graph itself makes `encoded_row_bytes` of each row dense, from text or categories.
+    """
     tensors = {name: sparse(feed[name]) for name in fills}
-    others = {n: inputs[n].fit(v, any_rows=True) for n, v in feed.items() if n not in tensors}
+    others = {n: _as_array(v, inputs[n]) for n, v in feed.items() if n not in tensors}
     feed = tensors | others
 
     def original(block: Mapping[str, Any]) -> Any:
@@ -106,15 +110,24 @@ def verify(
         return source.original.run(None, {**block, **dense})
 
     rows = next((tensor.shape[0] for tensor in tensors.values() if tensor.ndim > 1), 0)
+    if not tensors:
+        rows = max((len(v) for v in others.values() if getattr(v, "ndim", 0)), default=0)
     if rows > 1 and any(inputs[name].sides[:1] == [1] for name in tensors):
         singly, actual = map(original, _blocks(feed, rows, 1)), run(feed)
         return difference(actual, list(map(_joined, zip(*singly, strict=True), actual)))
     sizes = (
         math.prod(t.shape[1:]) * np.dtype(inputs[n].dtype).itemsize for n, t in tensors.items()
     )
-    step = max(1, max_dense_bytes // max(1, sum(sizes)))
+    step = max(1, max_dense_bytes // max(1, encoded_row_bytes + sum(sizes)))
     blocks = _blocks(feed, rows, step) if rows > step else [feed]
     return max(difference(run(block), original(block)) for block in blocks)
+
+
+def _as_array(feed: Any, item: Input) -> Any:
+    """Only text and other libraries' columns go through the session's reader."""
+    if type(feed) is np.ndarray and item.takes_sparse:
+        return np.array(feed, item.dtype)
+    return item.fit(feed, any_rows=True)
 
 
 def _blocks(feed: Feed, rows: int, step: int) -> Iterator[Feed]:

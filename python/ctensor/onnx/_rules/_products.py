@@ -58,17 +58,24 @@ def _gemm(r: Rewriter, node: NodeProto) -> None:
     if swapped[not on_left]:
         weights = weights.T
     working = np.dtype(np.float32) if view.dtype == np.float16 else view.dtype
-    alpha, beta = (np.array(attribute(node, name, 1), working) for name in ("alpha", "beta"))
     result = multiply(r, view, weights, dtype=working)
-    if on_left:
-        result = r.add_node("Transpose", result)
+    finish_gemm(
+        r, node, r.add_node("Transpose", result) if on_left else result, working, view.dtype
+    )
+    r.note(node, summary(r))
+
+
+def finish_gemm(
+    r: Rewriter, node: NodeProto, result: str, working: np.dtype[Any], dtype: np.dtype[Any]
+) -> None:
+    """Make the output of a Gemm or MatMul from `result`, the bare product in a `working` type."""
+    alpha, beta = (np.array(attribute(node, name, 1), working) for name in ("alpha", "beta"))
     if alpha != 1:
         result = r.add_node("Mul", result, alpha)
     if beta != 0 and node.input[2:] and node.input[2]:
         addend = r.cast(node.input[2], working)
         result = r.add_node("Add", result, addend if beta == 1 else r.add_node("Mul", addend, beta))
-    _round_once(r, node, result, working, view.dtype)
-    r.note(node, summary(r))
+    _round_once(r, node, result, working, dtype)
 
 
 def _round_once(
