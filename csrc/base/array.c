@@ -1,12 +1,9 @@
-#define _DEFAULT_SOURCE
-#define _DARWIN_C_SOURCE
 #include "base/array.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 #include "base/sizes.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -16,7 +13,7 @@
 #endif
 
 /* One block holds the ct_buffer, padding up to a cache line, and the items. */
-enum { OVERHEAD = sizeof(ct_buffer) + CT_CACHE_LINE, HUGE_PAGE_WORTH = 4 << 20, PAGE = 4096 };
+enum { OVERHEAD = sizeof(ct_buffer) + CT_CACHE_LINE };
 
 static atomic_long allocations_until_failure = -1;
 static atomic_long live_allocations;
@@ -48,17 +45,6 @@ static void fence_items(ct_buffer *buffer, int64_t bytes) {
     ASAN_POISON_MEMORY_REGION(items + (bytes - OVERHEAD), CT_CACHE_LINE - (items - header_end));
 }
 
-/* Page faults cost more than filling the pages, and scattered reads miss the TLB. */
-static void ask_for_huge_pages(void *block, int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-    uintptr_t into_page = (uintptr_t)block % PAGE;
-    if (bytes >= HUGE_PAGE_WORTH)
-        madvise((char *)block - into_page, (size_t)bytes + into_page, MADV_HUGEPAGE);
-#else
-    (void)block, (void)bytes;
-#endif
-}
-
 static ct_status no_memory(ct_dtype dtype, int64_t length, ct_error *error) {
     return ct_fail(error, CT_NO_MEMORY, "cannot allocate %" PRId64 " items of %s (%.3g GB)", length,
                    ct_dtypes[dtype].name, (double)length * ct_item_size(dtype) / 1e9);
@@ -70,7 +56,7 @@ static ct_status allocate(ct_array *out, ct_dtype dtype, int64_t length, bool ze
     if (length < 0 || !may_allocate(bytes)) return no_memory(dtype, length, error);
     ct_buffer *buffer = zeroed ? calloc(1, (size_t)bytes) : malloc((size_t)bytes);
     if (!buffer) return no_memory(dtype, length, error);
-    ask_for_huge_pages(buffer, bytes);
+    ct_ask_for_huge_pages(buffer, bytes);
     atomic_fetch_add_explicit(&live_allocations, 1, memory_order_relaxed);
     *buffer = (ct_buffer){.references = 1};
     fence_items(buffer, bytes);
@@ -99,7 +85,7 @@ ct_status ct_array_resize(ct_array *array, int64_t length, ct_error *error) {
     int64_t old_offset = (char *)array->data - (char *)array->buffer;
     ct_buffer *buffer = may_allocate(bytes) ? realloc(array->buffer, (size_t)bytes) : NULL;
     if (!buffer) return no_memory(array->dtype, length, error);
-    if (length > array->length) ask_for_huge_pages(buffer, bytes);
+    if (length > array->length) ct_ask_for_huge_pages(buffer, bytes);
     if (items_of(buffer) != (char *)buffer + old_offset)
         memmove(items_of(buffer), (char *)buffer + old_offset, (size_t)kept);
     fence_items(buffer, bytes);

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 
 enum { POLL_INTERVAL_NS = 50 * 1000 * 1000 };
 

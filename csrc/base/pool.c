@@ -1,15 +1,12 @@
-#define _GNU_SOURCE
 #include "base/pool.h"
 
 #include <fenv.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
 #include "base/compiler.h"
 #include "base/interrupt.h"
-#include "base/machine.h"
+#include "base/os.h"
 #include "base/sizes.h"
 
 /* The gate packs a loop's serial number, whether it still admits workers, and how many are in. */
@@ -42,12 +39,10 @@ static struct {
     alignas(CT_CACHE_LINE) atomic_bool busy; /* whoever sets it owns `loop` and `workers` */
     int workers;
     atomic_int sleepers;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake, all_left;
+    ct_mutex mutex;
+    ct_condition wake, all_left;
     alignas(CT_CACHE_LINE) atomic_bool caller_sleeps;
-} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER,
-          .wake = PTHREAD_COND_INITIALIZER,
-          .all_left = PTHREAD_COND_INITIALIZER};
+} pool = {.mutex = CT_MUTEX_INIT, .wake = CT_CONDITION_INIT, .all_left = CT_CONDITION_INIT};
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -58,10 +53,10 @@ static void relax(void) {
 }
 
 /* Taking the mutex first keeps a thread that is about to wait from missing the signal. */
-static void signal_all(pthread_cond_t *condition) {
-    pthread_mutex_lock(&pool.mutex);
-    pthread_mutex_unlock(&pool.mutex);
-    pthread_cond_broadcast(condition);
+static void signal_all(ct_condition *condition) {
+    ct_lock(&pool.mutex);
+    ct_unlock(&pool.mutex);
+    ct_wake_all(condition);
 }
 
 /* The next task of a run, or -1. */
@@ -77,13 +72,13 @@ static int64_t claim(task_run *run, bool from_front) {
 }
 
 static void record_failure(int64_t task, ct_status status, const ct_error *error) {
-    pthread_mutex_lock(&pool.mutex);
+    ct_lock(&pool.mutex);
     if (task < pool.loop.failed_task) {
         pool.loop.failed_task = task;
         pool.loop.status = status;
         *pool.loop.error = *error;
     }
-    pthread_mutex_unlock(&pool.mutex);
+    ct_unlock(&pool.mutex);
 }
 
 /* How many tasks a thread ran, and when it finished the last. */
@@ -117,12 +112,12 @@ static uint64_t await_loop(uint64_t seen, bool spin) {
         gate = atomic_load(&pool.gate);
         if (GATE_SERIAL(gate) != seen) return gate;
     }
-    pthread_mutex_lock(&pool.mutex);
+    ct_lock(&pool.mutex);
     pool.sleepers++;
     while (GATE_SERIAL(gate = atomic_load(&pool.gate)) == seen)
-        pthread_cond_wait(&pool.wake, &pool.mutex);
+        ct_wait(&pool.wake, &pool.mutex);
     pool.sleepers--;
-    pthread_mutex_unlock(&pool.mutex);
+    ct_unlock(&pool.mutex);
     return gate;
 }
 
@@ -156,31 +151,24 @@ static void forget_workers(void) {
     pool.workers = 0;
     pool.sleepers = 0;
     pool.caller_sleeps = false;
-    pthread_mutex_init(&pool.mutex, NULL);
-    pthread_cond_init(&pool.wake, NULL);
-    pthread_cond_init(&pool.all_left, NULL);
+    pool.mutex = (ct_mutex)CT_MUTEX_INIT;
+    pool.wake = (ct_condition)CT_CONDITION_INIT;
+    pool.all_left = (ct_condition)CT_CONDITION_INIT;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    ct_after_fork(forget_workers);
 }
 
-/* Workers block every signal, so that the host's handlers run on its own threads. A worker that
- * cannot be started costs only speed: the others take its tasks. */
+/* A worker that cannot be started costs only speed: the others take its tasks. */
 static void start_workers(int count) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t thread; pool.workers < count; pool.workers++) {
-        if (pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.workers + 1))) break;
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    while (pool.workers < count && ct_start_thread(serve, (void *)(intptr_t)(pool.workers + 1)))
+        pool.workers++;
 }
 
 static void open_loop(int64_t count) {
     int threads = pool.loop.threads;
-    if (pool.workers < threads - 1) start_workers(threads - 1);
+    start_workers(threads - 1);
     for (int thread = 0; thread < threads; thread++) {
         uint64_t first = (uint64_t)ct_split_point(count, threads, thread);
         uint64_t end = (uint64_t)ct_split_point(count, threads, thread + 1);
@@ -197,12 +185,12 @@ static void close_loop(int64_t patience) {
     if (!(atomic_fetch_and(&pool.gate, ~GATE_OPEN) & GATE_INSIDE)) return;
     for (int64_t deadline = ct_nanoseconds() + patience; ct_nanoseconds() < deadline; relax())
         if (!(atomic_load(&pool.gate) & GATE_INSIDE)) return;
-    pthread_mutex_lock(&pool.mutex);
+    ct_lock(&pool.mutex);
     pool.caller_sleeps = true;
     while (atomic_load(&pool.gate) & GATE_INSIDE)
-        pthread_cond_wait(&pool.all_left, &pool.mutex);
+        ct_wait(&pool.all_left, &pool.mutex);
     pool.caller_sleeps = false;
-    pthread_mutex_unlock(&pool.mutex);
+    ct_unlock(&pool.mutex);
 }
 
 static ct_status run_serially(int64_t count, ct_task_fn run, void *context, ct_error *error) {

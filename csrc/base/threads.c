@@ -4,18 +4,18 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 #include "base/sizes.h"
 
 enum {
-    WORK_PER_THREAD = 12 * 1000,
-    LEAN_WORK_PER_THREAD = 1500,
-    LONG_JOB = 150 * 1000,
-    MIN_TASK_WORK = 6 * 1000,
-    MAX_TASK_WORK = 4 * 1000 * 1000,
-    TASKS_PER_THREAD = 8,
-    TRIAL_BUDGET_NS = 80 * 1000,
-    WORK_PER_NS_OF_TRIAL = 50,
+    WORK_PER_THREAD = 12 * 1000,     /* repays a thread's scratch, and merging its results */
+    LEAN_WORK_PER_THREAD = 1500,     /* repays handing a task to a worker that is awake */
+    LONG_JOB = 150 * 1000,           /* repays waking the workers */
+    MIN_TASK_WORK = 6 * 1000,        /* makes the cost of claiming a task negligible */
+    MAX_TASK_WORK = 4 * 1000 * 1000, /* a few milliseconds, so that Ctrl-C is noticed soon */
+    TASKS_PER_THREAD = 8,            /* lets the others take over from a slow thread */
+    TOLERATED_LOSS_NS = 80 * 1000,
+    SERIAL_WORK_PER_LOST_NS = 50, /* keeps the time lost to threads near 2% */
 };
 
 static atomic_int thread_limit;
@@ -39,15 +39,16 @@ void ct_set_num_threads(int threads) {
     atomic_store(&thread_limit, threads);
 }
 
-/* ---- Short jobs. Whether threads help them depends on the moment. ---- */
+/* ---- Short jobs. Whether threads help them depends on what the machine is doing. ---- */
 
 static _Thread_local struct {
-    int64_t burst_work, burst_ends;
-    int64_t lost_ns, resting_work;
+    int64_t burst_work, burst_ends; /* a burst is a run of jobs with only short gaps between */
+    int64_t lost_ns;                /* how much longer threads took than one thread would have */
+    int64_t serial_work;            /* what is left to do on one thread before trying more again */
 } recent;
 
-/* Waking the workers costs the caller microseconds, and they come later still. Only jobs that
- * follow each other closely enough to keep them awake repay that. */
+/* Waking the workers costs the caller microseconds, and they start later still. Short jobs repay
+ * that only in a burst, which keeps the workers awake. */
 static bool continues_burst(int64_t work) {
     int64_t now = ct_nanoseconds();
     recent.burst_work = work + (now < recent.burst_ends ? recent.burst_work : 0);
@@ -55,22 +56,23 @@ static bool continues_burst(int64_t work) {
     return recent.burst_work >= LONG_JOB;
 }
 
-/* Handing over a task costs ten times more between some cores than between others, so threads are
- * on trial: once they have lost the budget, they rest for long enough to make that loss small. */
+/* Handing over a task costs ten times more between some cores than between others, so each loop is
+ * timed. Once threads have cost TOLERATED_LOSS_NS more than they saved, short jobs run on one
+ * thread for a while. A loop must save a tenth to count as a gain, and no single loop decides. */
 void ct_record_loop(int64_t nanoseconds, int64_t alone) {
-    int64_t lost = ct_min(nanoseconds - alone * 9 / 10, TRIAL_BUDGET_NS / 4);
+    int64_t lost = ct_min(nanoseconds - alone * 9 / 10, TOLERATED_LOSS_NS / 4);
     recent.lost_ns = ct_max(recent.lost_ns + lost, 0);
-    if (recent.lost_ns < TRIAL_BUDGET_NS) return;
-    recent.resting_work = recent.lost_ns * WORK_PER_NS_OF_TRIAL;
+    if (recent.lost_ns < TOLERATED_LOSS_NS) return;
+    recent.serial_work = recent.lost_ns * SERIAL_WORK_PER_LOST_NS;
     recent.lost_ns = 0;
 }
 
 static int threads_at(int64_t work_per_thread, int64_t work) {
     int threads = (int)ct_min(ct_get_num_threads(), work / work_per_thread);
     if (threads <= 1) return 1;
-    recent.resting_work = ct_max(recent.resting_work - work, 0);
+    recent.serial_work = ct_max(recent.serial_work - work, 0);
     bool in_burst = continues_burst(ct_min(work, LONG_JOB));
-    return work >= LONG_JOB || (in_burst && !recent.resting_work) ? threads : 1;
+    return work >= LONG_JOB || (in_burst && !recent.serial_work) ? threads : 1;
 }
 
 int ct_threads_for(int64_t work) {

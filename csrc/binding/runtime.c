@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 #include "base/pool.h"
 #include "kernels/isa.h"
 

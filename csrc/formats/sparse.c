@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stddef.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 
 const char *const ct_format_names[CT_FORMAT_COUNT] = {"coo", "csr", "csc", "block_sparse"};
 

@@ -1,15 +1,20 @@
-#define _GNU_SOURCE
 #include "text/print.h"
 
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
 
+#include "base/os.h"
 #include "base/pool.h"
 #include "text/tokens.h"
 
 /* Room for the longest number, -2.2250738585072014e-308, and what follows it. */
 enum { NUMBER_ROOM = 28, WORK_PER_NUMBER = 200 };
+
+static char *print_text(char *at, const char *text) {
+    while (*text)
+        *at++ = *text++;
+    return at;
+}
 
 static char *print_integer(char *at, bool negative, uint64_t magnitude) {
     char digits[20];
@@ -31,12 +36,12 @@ static char *print_signed(char *at, int64_t value) {
 static char *print_real(char *at, double value, bool single) {
     if (fabs(value) < 1e15 && value == trunc(value))
         return print_integer(at, signbit(value), (uint64_t)fabs(value));
-    int length = snprintf(at, NUMBER_ROOM, "%.*g", single ? FLT_DIG : DBL_DIG, value);
+    int length = ct_format_double(at, NUMBER_ROOM, single ? FLT_DIG : DBL_DIG, value);
     double back;
     bool read = ct_scan_any_number(at, CT_F64, &back);
     if (read && (single ? (float)back == (float)value : back == value)) return at + length;
     return at +
-           snprintf(at, NUMBER_ROOM, "%.*g", single ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG, value);
+           ct_format_double(at, NUMBER_ROOM, single ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG, value);
 }
 
 static char *print_item(char *at, const ct_array *array, int64_t i) {
@@ -72,10 +77,8 @@ static ct_status print_task(void *context, int64_t task, int worker, ct_error *e
     const printer *job = context;
     char *at = room_of(job, task);
     int64_t stop = ct_split_point(job->lines, job->tasks, task + 1);
-    locale_t before = uselocale(ct_plain_locale());
     for (int64_t line = ct_split_point(job->lines, job->tasks, task); line < stop; line++)
         at = job->print_line(job->source, line, at);
-    uselocale(before);
     job->lengths[task] = at - room_of(job, task);
     return CT_OK;
 }
@@ -137,8 +140,8 @@ static char *print_example(const void *source, int64_t line, char *at) {
         if (at > start) *at++ = ',';
         at = print_item(at, &e->labels->values, p++);
     }
-    if (e->weights) at = print_real(stpcpy(at, ":"), e->weights[line], false);
-    if (e->qids) at = print_signed(stpcpy(at, " qid:"), e->qids[line]);
+    if (e->weights) at = print_real(print_text(at, ":"), e->weights[line], false);
+    if (e->qids) at = print_signed(print_text(at, " qid:"), e->qids[line]);
     const ct_sparse *x = e->features;
     for (int64_t p = ct_index(x->outer, line); p < ct_index(x->outer, line + 1); p++) {
         *at++ = ' ';
@@ -147,7 +150,7 @@ static char *print_example(const void *source, int64_t line, char *at) {
         at = print_item(at, &x->values, p);
     }
     /* A blank line would be no row at all. */
-    if (at == start) at = stpcpy(at, e->base ? " 1:0" : " 0:0");
+    if (at == start) at = print_text(at, e->base ? " 1:0" : " 0:0");
     *at++ = '\n';
     return at;
 }

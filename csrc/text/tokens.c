@@ -1,4 +1,3 @@
-#define _GNU_SOURCE
 #include "text/tokens.h"
 
 #include <inttypes.h>
@@ -8,18 +7,9 @@
 #include <stdlib.h>
 
 #include "base/half.h"
+#include "base/os.h"
 
 enum { MAX_FORTRAN_TOKEN = 128, SHOWN_BYTES = 40 };
-
-static locale_t plain_locale;
-
-__attribute__((constructor)) static void make_plain_locale(void) {
-    plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-locale_t ct_plain_locale(void) {
-    return plain_locale;
-}
 
 ct_status ct_end_line_slowly(const char **at, char comment, int64_t line, ct_error *error) {
     const char *next = ct_skip_blanks(*at);
@@ -69,7 +59,7 @@ static const char *scan_fortran(const char *at, const char *marker, double *valu
     if (!lettered && (stop - digits != 3 || !memchr(at, '.', (size_t)head))) return NULL;
     char text[MAX_FORTRAN_TOKEN], *used;
     int length = snprintf(text, sizeof text, "%.*se%.*s", head, at, tail, exponent);
-    *value = strtod_l(text, &used, plain_locale);
+    *value = ct_parse_double(text, &used);
     return used - text == length ? stop : NULL;
 }
 
@@ -81,7 +71,7 @@ static const char *scan_real(const char *at, double *value) {
         return NULL;
     if (ct_scan_word(body, "nan(")) return NULL;
     char *used;
-    *value = strtod_l(at, &used, plain_locale);
+    *value = ct_parse_double(at, &used);
     const char *stop = used;
     if (stop == at) return NULL;
     if (lower(*stop) == 'd' || *stop == '-' || *stop == '+') stop = scan_fortran(at, stop, value);
@@ -166,13 +156,13 @@ static void quote_token(char *out, const char *at) {
     *out++ = '\'';
     for (int i = 0; i == 0 || at[i] == '#' || !ct_ends_token(at[i]); i++) {
         if (i == SHOWN_BYTES) {
-            out = stpcpy(out, "...");
-            break;
+            memcpy(out, "...'", sizeof "...'");
+            return;
         }
         unsigned char c = (unsigned char)at[i];
         out += snprintf(out, 5, c >= ' ' && c <= '~' ? "%c" : "\\x%02x", c);
     }
-    stpcpy(out, "'");
+    memcpy(out, "'", sizeof "'");
 }
 
 void ct_describe_token(ct_error *error, int64_t line, const char *at, const char *expected, ...) {

@@ -4,14 +4,8 @@
  * the text is not what it reads. `end` only says how far ahead it may look. */
 #pragma once
 
-#include <locale.h>
-
 #include "base/dtype.h"
 #include "base/status.h"
-
-#ifdef __APPLE__
-#include <xlocale.h>
-#endif
 
 static inline bool ct_is_digit(char c) {
     return (unsigned char)(c - '0') < 10;
@@ -125,8 +119,3 @@ ct_describe_token(ct_error *error, int64_t line, const char *at, const char *exp
 
 /* "a number", "an integer" and so on, for messages. */
 const char *ct_number_noun(ct_dtype dtype);
-
-#if defined(_GNU_SOURCE) || defined(__APPLE__)
-/* The "C" locale, whatever the process has chosen. */
-locale_t ct_plain_locale(void);
-#endif

@@ -1,6 +1,6 @@
 """How ctensor runs in this process, and its place in threadpoolctl."""
 
-import os
+import platform
 import sys
 from typing import Any, Literal, overload
 
@@ -19,7 +19,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
         "version": __version__,
         "python": sys.version.split()[0],
         "numpy": sys.modules["numpy"].__version__,
-        "machine": os.uname().machine,
+        "machine": platform.machine(),
         "isa": _ctensor._get_isa(),
         "available_isas": _ctensor._available_isas(),
         "cpus": _ctensor._usable_cpus(),

@@ -1,7 +1,7 @@
 /* Sharing memory between ndarrays and the core, in both directions. */
 #include "binding/support/support.h"
 
-#include "base/machine.h"
+#include "base/os.h"
 
 _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "ctensor needs a 64-bit platform");
 

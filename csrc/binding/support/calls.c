@@ -1,9 +1,8 @@
 /* Crossing between Python and the core: errors, the GIL, Ctrl-C, and adapters. */
 #include "binding/support/support.h"
 
-#include <pthread.h>
-
 #include "base/interrupt.h"
+#include "base/os.h"
 
 /* Below this, getting the GIL back from a busy thread would cost more than the call. */
 enum { WORK_WORTH_UNLOCKING = 20 * 1000 };
@@ -67,7 +66,7 @@ static int watch_signals(PyObject *module, ct_py_state *state) {
     CT_REF(PyObject) ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
     if (!ident) return -1;
     main_thread = PyLong_AsUnsignedLongMask(ident);
-    pthread_atfork(NULL, NULL, become_main_thread);
+    ct_after_fork(become_main_thread);
     ct_set_interrupt_check(signal_handler_raised);
     return PyErr_Occurred() ? -1 : 0;
 }

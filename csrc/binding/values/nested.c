@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 
 typedef struct {
     const char *what;

@@ -3,10 +3,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-/* Every CPU that has these two has F16C, which older compilers cannot ask about. */
-static bool is_supported(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
+#include "base/cpu.h"
 
 #if defined(__clang__)
 #pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
@@ -21,5 +18,5 @@ static bool is_supported(void) {
 #pragma clang attribute pop
 #endif
 
-const ct_isa ct_isa_avx2 = {"avx2", is_supported, CT_VECTOR_KERNELS};
+const ct_isa ct_isa_avx2 = {"avx2", ct_cpu_has_avx2, CT_VECTOR_KERNELS};
 #endif

@@ -3,15 +3,13 @@
 #if defined(__x86_64__)
 #if defined(CT_EMULATE_AVX512) /* the C tests supply the intrinsics, built on AVX2 */
 #include CT_EMULATE_AVX512
-#define HAS_AVX512 true
+#define IS_SUPPORTED ct_cpu_has_avx2
 #else
 #include <immintrin.h>
-#define HAS_AVX512 __builtin_cpu_supports("avx512f")
+#define IS_SUPPORTED ct_cpu_has_avx512
 #endif
 
-static bool is_supported(void) {
-    return HAS_AVX512 && ct_isa_avx2.is_supported();
-}
+#include "base/cpu.h"
 
 #if defined(__clang__) && !defined(CT_EMULATE_AVX512)
 #pragma clang attribute push(__attribute__((target("avx512f,avx2,fma,f16c"))), apply_to = function)
@@ -27,5 +25,5 @@ static bool is_supported(void) {
 #pragma clang attribute pop
 #endif
 
-const ct_isa ct_isa_avx512 = {"avx512", is_supported, CT_VECTOR_KERNELS};
+const ct_isa ct_isa_avx512 = {"avx512", IS_SUPPORTED, CT_VECTOR_KERNELS};
 #endif

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/machine.h"
+#include "base/os.h"
 #include "formats/convert.h"
 #include "ops/line_tasks.h"
 #include "ops/reductions/order.h"

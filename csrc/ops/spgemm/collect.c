@@ -5,7 +5,7 @@
 #include <stdalign.h>
 
 #include "base/interrupt.h"
-#include "base/machine.h"
+#include "base/os.h"
 #include "base/pool.h"
 #include "ops/line_tasks.h"
 #include "ops/reductions/groups.h"

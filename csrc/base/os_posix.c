@@ -1,18 +1,26 @@
 #define _GNU_SOURCE
-#include "base/machine.h"
+#define _DARWIN_C_SOURCE
+#include "base/os.h"
 
+#ifndef _WIN32
 #include <inttypes.h>
+#include <locale.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 #include "base/sizes.h"
 
-enum { PATH_SIZE = 512 };
+enum { PATH_SIZE = 512, PAGE = 4096, HUGE_PAGE_WORTH = 4 << 20 };
 
 /* The `field`th number in a cgroup file; 0 where the file is absent or states no limit. */
 static int64_t read_limit(const char *folder, const char *name, int field) {
@@ -72,6 +80,70 @@ int ct_usable_cpus(void) {
     return (int)apply_cgroups(ct_max(cpus, 1), cpu_limit);
 }
 
+bool ct_fits_in_memory(int64_t bytes) {
+    static _Atomic int64_t known_total;
+    if (bytes < CT_ALWAYS_FITS) return true;
+    int64_t total = atomic_load(&known_total);
+    if (!total) {
+        total = ct_mul_sat(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
+        total = apply_cgroups(total, memory_limit);
+        atomic_store(&known_total, total);
+    }
+    return bytes < total;
+}
+
+void ct_ask_for_huge_pages(void *block, int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+    uintptr_t into_page = (uintptr_t)block % PAGE;
+    if (bytes >= HUGE_PAGE_WORTH)
+        madvise((char *)block - into_page, (size_t)bytes + into_page, MADV_HUGEPAGE);
+#else
+    (void)block, (void)bytes;
+#endif
+}
+
+int64_t ct_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+void ct_lock(ct_mutex *mutex) {
+    pthread_mutex_lock(mutex);
+}
+
+void ct_unlock(ct_mutex *mutex) {
+    pthread_mutex_unlock(mutex);
+}
+
+void ct_wait(ct_condition *condition, ct_mutex *held) {
+    pthread_cond_wait(condition, held);
+}
+
+void ct_wake_all(ct_condition *condition) {
+    pthread_cond_broadcast(condition);
+}
+
+/* A new thread inherits the signal mask of the one that starts it. */
+bool ct_start_thread(void *(*run)(void *), void *argument) {
+    pthread_attr_t settings;
+    if (pthread_attr_init(&settings) != 0) return false;
+    pthread_attr_setdetachstate(&settings, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&settings, CT_THREAD_STACK_BYTES);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    bool started = pthread_create(&thread, &settings, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&settings);
+    return started;
+}
+
+void ct_after_fork(void (*handler)(void)) {
+    pthread_atfork(NULL, NULL, handler);
+}
+
 #ifdef CPU_COUNT
 int ct_current_cpu(void) {
     return sched_getcpu();
@@ -97,20 +169,20 @@ bool ct_keep_off_cpu(int cpu) {
 }
 #endif
 
-bool ct_fits_in_memory(int64_t bytes) {
-    static _Atomic int64_t known_total;
-    if (bytes < (64 << 20)) return true;
-    int64_t total = atomic_load(&known_total);
-    if (!total) {
-        total = ct_mul_sat(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
-        total = apply_cgroups(total, memory_limit);
-        atomic_store(&known_total, total);
-    }
-    return bytes < total;
+static locale_t plain_locale;
+
+__attribute__((constructor)) static void make_plain_locale(void) {
+    plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
 }
 
-int64_t ct_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+double ct_parse_double(const char *text, char **end) {
+    return strtod_l(text, end, plain_locale);
 }
+
+int ct_format_double(char *out, int room, int digits, double value) {
+    locale_t before = uselocale(plain_locale);
+    int length = snprintf(out, (size_t)room, "%.*g", digits, value);
+    uselocale(before);
+    return length;
+}
+#endif
