@@ -43,7 +43,7 @@ def naming_errors(place: FilePath, lines_before: Callable[[], int] = int) -> Ite
             cause = f"cut short or damaged: {detail or 'it ends early'}"
         elif found := re.fullmatch(r"line (\d+): (.*)", cause, re.DOTALL):
             name, cause = f"{name}, line {int(found[1]) + lines_before()}", found[2]
-        raise FileError(f"{name}: {cause}") from None
+        raise FileError(f"{name}: {cause}") from (None if isinstance(error, ValueError) else error)
 
 
 def fingerprint(file: FilePath | int) -> tuple[int, int, int]:

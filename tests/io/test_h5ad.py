@@ -137,3 +137,21 @@ def test_a_file_that_changes_between_batches(path):
     os.truncate(path, 100)
     with pytest.raises(ValueError, match="changed after it was opened"):
         next(batches)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sparse_takes_an_anndata_and_its_matrix_on_disk(path, kind):
+    (adata := cells(kind)).write_h5ad(path)
+    backed = anndata.read_h5ad(path, backed="r")
+    for source in adata, backed, backed.X:
+        np.testing.assert_array_equal(ct.sparse(source).toarray(), DENSE, strict=True)
+    for view in adata[3:9, 1:], backed[3:9, 1:]:
+        np.testing.assert_array_equal(ct.sparse(view).toarray(), DENSE[3:9, 1:], strict=True)
+    with pytest.raises(ValueError, match="copy"):
+        ct.sparse(backed, copy=False)
+    backed.file.close()
+    if kind != "dense":
+        assert np.shares_memory(ct.sparse(adata, copy=False).values, adata.X.data)
+    adata.X = None
+    with pytest.raises(ValueError, match="has no X"):
+        ct.sparse(adata)

@@ -12,7 +12,16 @@ from ctensor._cli._reading import layer_option
 from ctensor._cli._scorers import Runs, Scorer
 from ctensor._files import FileError, check_unchanged
 from ctensor.io import _h5ad, _svmlight
-from ctensor.io._formats import H5AD, MatrixFormat, TableFormat, find_format, outline
+from ctensor.io._formats import (
+    CSV,
+    H5AD,
+    LINES,
+    Format,
+    MatrixFormat,
+    TableFormat,
+    find_format,
+    outline,
+)
 from ctensor.io._svmlight_ids import Layout, Mapper, Options, survey
 from ctensor.io._tables import Request, TableBatch, Wanted, arrow
 from ctensor.io._text import Text
@@ -108,15 +117,16 @@ def _table_parts(text: Text, format: TableFormat, request: Request) -> Iterator[
     return (TablePart(batch, vectors) for batch in format.batches(text.path, request))
 
 
-def _refuse_prose(text: Text, arguments: Namespace) -> None:
-    """Suggest --features if the first lines are not svmlight."""
+def _refuse_prose(text: Text, weighted: bool | None) -> None:
+    """Say what else the file may be if its first lines are not svmlight."""
     try:
         if text.can_reread():
-            survey(text, blocks=1, weighted=arguments.weighted)
+            survey(text, blocks=1, weighted=weighted)
     except FileError as error:
-        if "numeric label" not in str(error) or arguments.features:
+        if "numeric label" not in str(error):
             raise
-        raise FileError(f"{error} (for lines of text, give --features)") from None
+        hint = "a table's name ends in .csv or .tsv; for lines of text, give --features"
+        raise FileError(f"{error} ({hint})") from None
 
 
 class Inputs:
@@ -127,7 +137,7 @@ class Inputs:
         self._width = scorer.width if arguments.n_features is None else arguments.n_features
         scorer.check_width((None, self._width), "--n-features")
         paths = map(os.path.abspath, arguments.inputs) if arguments.scheduler else arguments.inputs
-        self._files = [(Text.at(path), find_format(path)) for path in paths]
+        self._files = [(Text.at(path), self._format_of(path)) for path in paths]
         self.size = sum((text.stamp or [0])[0] for text, _ in self._files)
         self._matrices, self._lines, self._layout = {}, {}, None
         for text, format in self._files:
@@ -138,10 +148,17 @@ class Inputs:
             elif not isinstance(format, TableFormat):
                 self._lines[text] = text.split(PART_BYTES)
         if self._lines and scorer.takes == "tables":
-            _refuse_prose(next(iter(self._lines)), arguments)
+            _refuse_prose(next(iter(self._lines)), arguments.weighted)
             options = Options(self._width, arguments.zero_based, arguments.weighted, False)
             texts = [part for parts in self._lines.values() for part in parts]
             self._layout = options.settle(texts, mapper)
+
+    def _format_of(self, path: str) -> Format | None:
+        """Go by the name. Text of no known format is a table where nothing else would do."""
+        format, scorer = find_format(path), self._scorer
+        has_text = any(wanted.type == "text" for wanted in scorer.named.values())
+        needs_table = scorer.takes == "columns" or has_text or self._arguments.column
+        return CSV if needs_table and format in (None, LINES) else format
 
     def _check_kind(self, path: str, format: object) -> None:
         takes, arguments = self._scorer.takes, self._arguments

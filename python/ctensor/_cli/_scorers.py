@@ -133,34 +133,55 @@ class _Graph:
         proto = require("onnx", "onnx").load(self._path, load_external_data=False)
         return list(proto.graph.node)
 
-    @cached_property
-    def categories(self) -> frozenset[str]:
-        """Every string that the model knows. None is listed where it splits text into words."""
-        if any(node.op_type == "TfIdfVectorizer" for node in self._nodes):
-            return frozenset()
-        known = (text for node in self._nodes for one in node.attribute for text in one.strings)
+    def categories(self, input: str) -> frozenset[str]:
+        """Return the strings that an input is compared with; none if it is split into words."""
+        reached, known = {input}, set[bytes]()
+        for node in self._nodes:
+            if reached.isdisjoint(node.input):
+                continue
+            if node.op_type == "TfIdfVectorizer":
+                return frozenset()
+            reached.update(node.output)
+            known.update(text for one in node.attribute for text in one.strings)
         return frozenset(text.decode(errors="replace") for text in known) or frozenset([" "])
 
-    def check_finite(self, matrix: Any, batch: TableBatch) -> None:
-        """Refuse NaN and infinity, of which most operators would make a label without complaint."""
-        values = matrix if isinstance(matrix, np.ndarray) else matrix.values
+    def run_table(self, feed: Any, numbers: Any, batch: TableBatch, names: list[str]) -> Runs:
+        """Run `feed`, whose floats are the matrix `numbers`.
+
+        Most operators make a label of NaN or infinity without complaint. So a row may hold NaN
+        only if the model has an operator for it, and gives that row no NaN.
+        """
+        values = numbers if isinstance(numbers, np.ndarray) else numbers.values
         if values.dtype.kind != "f" or np.isfinite(values).all():
-            return
+            return self.server.run(feed, names)
+        entries = ct.sparse(numbers, "coo")
+        rows, values = entries._coords()[0], entries.values
         takes_nan = any(node.op_type in _TAKE_NAN for node in self._nodes)
-        is_bad = np.isinf if takes_nan else lambda numbers: ~np.isfinite(numbers)
-        entries = ct.sparse(matrix, "coo")
-        if not len(rows := entries._coords()[0][is_bad(entries.values)]):
-            return
-        row = int(rows.min())
-        cells = [
-            column[row] if isinstance(column, list) else column[row].as_py()
-            for column in batch.inputs
-        ]
-        suspects = [i for i, cell in enumerate(cells) if isinstance(cell, float) and is_bad(cell)]
-        suspects += [i for i, cell in enumerate(cells) if cell is None]
-        at = min(suspects, key=lambda i: str(batch.inputs[i].type) == "string", default=0)
-        found = "missing" if cells[at] is None else f"{cells[at]!r:.60}"
-        raise batch.error(row, batch.names[at], f"is {found}, but the model needs finite numbers")
+        _refuse_rows(batch, rows[np.isinf(values) if takes_nan else ~np.isfinite(values)])
+        runs = self.server.run(feed, self.server.names)
+        gave_nan = np.concatenate([*map(_rows_with_nan, runs)])
+        _refuse_rows(batch, rows[np.isnan(values) & gave_nan[rows]])
+        return [[run[self.server.names.index(name)] for name in names] for run in runs]
+
+
+def _rows_with_nan(outputs: list[Output]) -> Any:
+    marks = [one.values != one.values for one in outputs]
+    return np.any([mark.reshape(len(mark), -1).any(axis=1) for mark in marks], axis=0)
+
+
+def _refuse_rows(batch: TableBatch, rows: Any) -> None:
+    """Blame the first of these rows, if any, on its likeliest cell."""
+    if not len(rows):
+        return
+    row = int(rows.min())
+    cells = [one[row] if isinstance(one, list) else one[row].as_py() for one in batch.inputs]
+    suspects = [i for i, cell in enumerate(cells) if cell in (np.inf, -np.inf)]
+    suspects += [i for i, cell in enumerate(cells) if cell is None or cell != cell]
+    at = min(suspects, key=lambda i: str(batch.inputs[i].type) == "string", default=0)
+    found = "missing" if cells[at] is None else f"{cells[at]!r:.60}"
+    others = [batch.names[i] for i in suspects if i != at]
+    also = f" (or the cause is in {others!s:.200})" if others else ""
+    raise batch.error(row, batch.names[at], f"is {found}, but the model needs finite numbers{also}")
 
 
 def _numbers(column: Any) -> Any:
@@ -185,8 +206,7 @@ class _FeaturesAndGraph(_Featurized):
 
     def _run_table(self, batch: TableBatch, matrix: Any, names: list[str]) -> Runs:
         X = self._featurizer.transform(self._rows(batch, matrix))
-        self._graph.check_finite(X, batch)
-        return self._server.run(X, names)
+        return self._graph.run_table(X, X, batch, names)
 
 
 class _BareGraph(Scorer):
@@ -211,7 +231,7 @@ class _BareGraph(Scorer):
     def _wanted(self, value: Any) -> Wanted:
         name = value.type.removeprefix("tensor(").removesuffix(")")
         type = _COLUMN_TYPES.get(name, "int64" if "int" in name else "float32")
-        return Wanted(type, self._graph.categories if type == "text" else frozenset())
+        return Wanted(type, self._graph.categories(value.name) if type == "text" else frozenset())
 
     def unnamed(self) -> tuple[Wanted, ...]:
         if self.takes == "tables":
@@ -235,18 +255,18 @@ class _BareGraph(Scorer):
     def _run_table(self, batch: TableBatch, matrix: Any, names: list[str]) -> Runs:
         if self.takes == "tables":
             matrix = np.column_stack([*map(_numbers, batch.inputs)]) if matrix is None else matrix
-            self._graph.check_finite(matrix, batch)
-            return self.run(matrix, names)
+            return self._graph.run_table(matrix, matrix, batch, names)
         types = [wanted.type for wanted in self.named.values() or self.unnamed()]
         columns = [self._column(batch, at, "float" in type) for at, type in enumerate(types)]
         if self.takes == "documents":
             return self.run(columns[0].tolist(), names)
-        if floats := [column for column in columns if column.dtype.kind == "f"]:
-            self._graph.check_finite(np.column_stack(floats), batch)
-        if not self.named:
-            return self.run({self._inputs[0].name: np.column_stack(columns)}, names)
-        pairs = zip(self._inputs, columns, strict=True)
-        return self.run({one.name: x.reshape(-1, *one.shape[1:]) for one, x in pairs}, names)
+        floats = np.array([column for column in columns if column.dtype.kind == "f"]).T
+        if self.named:
+            pairs = zip(self._inputs, columns, strict=True)
+            feed = {one.name: x.reshape(-1, *one.shape[1:]) for one, x in pairs}
+        else:
+            feed = {self._inputs[0].name: np.column_stack(columns)}
+        return self._graph.run_table(feed, floats, batch, names)
 
 
 @dataclass(frozen=True)

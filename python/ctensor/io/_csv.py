@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ctensor._files import FileError
 from ctensor.io import _tables
-from ctensor.io._tables import Request, TableBatch, Typer, arrow, unpadded
+from ctensor.io._tables import Request, TableBatch, Typer, arrow
 from ctensor.io._text import Text, suffixes
 
 MAX_ROW_BYTES = 16 << 20
@@ -26,13 +26,21 @@ class _Header(NamedTuple):
     end: int
 
 
+def _quotes_first(text: str, delimiter: str) -> str:
+    """Move the spaces before a quoted field into it, since parsers would keep its quotes."""
+    if f'{delimiter} "' not in text and f'" {delimiter}' not in text:
+        return text
+    end = f"{re.escape(delimiter)}\r\n"
+    return re.sub(f'(?<![^{end}])( *+)"([^"]*+(?:""[^"]*+)*+)" *+(?![^{end}])', r'"\1\2"', text)
+
+
 def _candidates(top: str, delimiters: str) -> Iterator[_Header]:
     """Yield each way to take one of the first lines for the header."""
     for line in islice(_LINE.finditer(top), _TITLE_LINES):
         ways = []
         for delimiter in delimiters:
             with suppress(csv.Error):
-                names = next(csv.reader([line[1]], delimiter=delimiter))
+                names = next(csv.reader([_quotes_first(line[1], delimiter)], delimiter=delimiter))
                 ways.append(_Header(names, delimiter, line.end()))
         ways = [way for way in ways if len(way.names) > 1] or ways[:1]
         yield from (way for way in ways if any(map(str.strip, way.names)))
@@ -47,25 +55,25 @@ def _check_names(names: list[str]) -> None:
         raise ValueError(f"is {names[0]!r:.100} the header? Name the column with --column")
 
 
+def _below_title(candidates: list[_Header], columns: int) -> _Header:
+    """Choose a header by its form: a title has fewer fields than the rows, or only one filled."""
+    lines = [way for way in candidates if any(way.names[1:]) or len(way.names) == 1] or candidates
+    forms = [(way.delimiter, len(way.names)) for way in lines]
+    best = lines[forms.index(max(reversed(forms), key=forms.count))]
+    return lines[0] if len(best.names) == 1 or len(lines[0].names) == columns else best
+
+
 def _find_header(top: str, delimiters: str, request: Request) -> _Header:
     candidates = list(_candidates(top, delimiters))
     if not candidates:
         raise ValueError("expected a header, but it is empty")
     best = max(candidates, key=lambda way: request.likeness(way.names))
-    if not request.likeness(best.names):  # then a title is a line with fewer fields than the next
-        last_first = candidates[::-1]
-        common = max(last_first, key=lambda way: sum(_form(way) == _form(w) for w in candidates))
-        best = next(way for way in candidates if _form(way) == _form(common))
-        if len(best.names) == 1 or len(candidates[0].names) == len(request.unnamed):
-            best = candidates[0]
+    if not request.likeness(best.names):
+        best = _below_title(candidates, len(request.unnamed))
     request.positions(best.names)
     if not request.named and not request.keep:
         _check_names(best.names)
     return best
-
-
-def _form(header: _Header) -> tuple[str, int]:
-    return header.delimiter, len(header.names)
 
 
 class _Parser:
@@ -79,10 +87,11 @@ class _Parser:
 
     def parse(self, text: str) -> Any:
         """Return a table, or None if the text ends inside quotes."""
-        pa, reader, misfits = arrow(), arrow("csv"), []
+        pa, reader, delimiter, misfits = arrow(), arrow("csv"), self._header.delimiter, []
+        text = _quotes_first(text, delimiter)
 
         def set_aside(row: Any) -> str:
-            if row.text.strip(" \t" + self._header.delimiter):
+            if row.text.strip(" \t" + delimiter):
                 misfits.append(row)
             return "skip"
 
@@ -92,7 +101,7 @@ class _Parser:
             pa.BufferReader(content),
             reader.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
             reader.ParseOptions(
-                self._header.delimiter, newlines_in_values=True, invalid_row_handler=set_aside
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=set_aside
             ),
             reader.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
@@ -159,7 +168,7 @@ def _unpadded_column(column: Any) -> Any:
     pc = arrow("compute")
     if not pc.all(pc.starts_with(column, " ")).as_py():
         return column
-    return arrow().array(list(map(unpadded, column.to_pylist())), "string")
+    return pc.utf8_slice_codeunits(column, 1)
 
 
 def batches(path: str, request: Request) -> Iterator[TableBatch]:
@@ -172,10 +181,15 @@ def batches(path: str, request: Request) -> Iterator[TableBatch]:
         typer = Typer(path, request, header.delimiter)
         parser, held = _Parser(path, header, request, typer), ""
         names = [header.names[i] for i in parser.positions]
+        # Spaces after the header's delimiters are the writer's, unless the model was fitted on them.
+        padded = [
+            i for i, name in enumerate(names) if name[:1] == " " and name not in request.named
+        ]
         for block in chain([top[header.end :]], blocks):
             if (table := parser.parse(held := held + block)) is not None:
                 columns = [table.column(i) for i in parser.positions]
-                columns[inputs:] = map(_unpadded_column, columns[inputs:])
+                for i in {*padded, *range(inputs, len(columns))}:
+                    columns[i] = _unpadded_column(columns[i])
                 yield typer(names, columns, len(held) if text.length() else 0)
                 held = ""
             elif len(held) > MAX_ROW_BYTES:

@@ -50,9 +50,9 @@ MTX = MatrixFormat(
 )
 H5AD = MatrixFormat((".h5ad",), False, _h5ad.load, _h5ad.outline, _h5ad.batches)
 LINES = Format((".svm", ".svmlight", ".libsvm", ".txt"), True)  # svmlight, or documents
-CSV = TableFormat((".csv",), True, _csv.batches)
+CSV = TableFormat((".csv", ".psv"), True, _csv.batches)
 TSV = TableFormat((".tsv", ".tab"), True, _csv.batches)
-JSONL = TableFormat((".jsonl", ".ndjson"), True, _typed_tables.json_batches)
+JSONL = TableFormat((".jsonl", ".ndjson", ".json"), True, _typed_tables.json_batches)
 PARQUET = TableFormat((".parquet", ".pq"), False, _typed_tables.parquet_batches)
 PIPELINE = Format((".pipeline",), False)
 ONNX = Format((".onnx",), False)

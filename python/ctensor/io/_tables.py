@@ -13,6 +13,7 @@ NUMBER_TYPES = ("bool", "int64", "float32", "float64")
 MISSING = frozenset(
     ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 )
+_ARROW_NUMBERS = ("int8", "int16", "int32", "int64", "uint", "halffloat", "float", "double")
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # a fraction, or a number of thousands
 
 
@@ -46,7 +47,7 @@ class TableBatch(NamedTuple):
 
 
 def _folded(name: str) -> str:
-    return name.strip().strip('"').casefold()
+    return name.strip().casefold()
 
 
 def _position(name: str, names: Sequence[str]) -> int:
@@ -125,13 +126,6 @@ def _plain(column: Any) -> Any:
     return column
 
 
-def unpadded(text: str) -> str:
-    """Take off spaces, and the quotes that a parser keeps when they follow a space."""
-    bare = text.strip()
-    quoted = text[:1] == " " and len(bare) > 1 and bare[0] == bare[-1] == '"'
-    return bare[1:-1].replace('""', '"') if quoted else bare
-
-
 def _as_categories(column: Any, categories: frozenset[Any]) -> Any:
     """Spell each cell of a CSV file as it was fitted, whichever of the two has the spaces."""
     spellings = {known.strip(): known for known in categories if isinstance(known, str)}
@@ -139,7 +133,7 @@ def _as_categories(column: Any, categories: frozenset[Any]) -> Any:
     def category(text: str) -> str | None:
         if text in categories:
             return text
-        bare = unpadded(text)
+        bare = text.strip()
         if bare in categories:
             return bare
         return spellings.get(bare, None if bare in MISSING else bare)
@@ -168,7 +162,8 @@ class Typer:
         numbers = [i for i in range(count) if wanted[i].type in NUMBER_TYPES]
         for i in numbers:
             columns[i] = _trimmed(columns[i]) if columns[i].type == pa.string() else columns[i]
-        self._decimal = self._decimal or _decimal_mark([columns[i] for i in numbers])
+        if self._decimal is None:
+            self._decimal = _decimal_mark([columns[i] for i in numbers], self._delimiter)
         for i in range(count):
             try:
                 columns[i] = self._typed(columns[i], wanted[i])
@@ -204,9 +199,8 @@ class Typer:
     def _numbers(self, text: Any, type: str) -> Any:
         pc = arrow("compute")
         if self._decimal is None:  # every mark so far could stand between thousands
-            marks = "[.,]" if self._delimiter == ";" else ","
-            doubtful = pc.and_(_matches(text, _GROUPED), _matches(text, marks))
-            if (row := pc.index(doubtful, True).as_py()) >= 0:
+            row = pc.index(_matches(text, _GROUPED), True).as_py()
+            if row >= 0:
                 raise _BadCell(
                     row, f"is '{text[row]}', a fraction or thousands; give the mark with --decimal"
                 )
@@ -225,21 +219,21 @@ class Typer:
         raise _BadCell(row, f"is {text[row].as_py()!r:.60}, expected {expected}")
 
 
-_ARROW_NUMBERS = ("int8", "int16", "int32", "int64", "uint", "halffloat", "float", "double")
-
-
 def _matches(text: Any, pattern: str) -> Any:
     return arrow("compute").match_substring_regex(text, pattern)
 
 
 def _trimmed(text: Any) -> Any:
     pa, pc = arrow(), arrow("compute")
-    text = pc.utf8_trim(text, ' \t"\N{NO-BREAK SPACE}')
+    text = pc.utf8_trim(text, " \t\N{NO-BREAK SPACE}")
     return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
 
 
-def _decimal_mark(columns: Sequence[Any]) -> str | None:
-    """Return the mark of the first numbers in which it can only be the decimal one."""
+def _decimal_mark(columns: Sequence[Any], delimiter: str | None) -> str | None:
+    """Return the mark of the first numbers in which it can only be the decimal one.
+
+    Failing those, a point is that mark, except between semicolons.
+    """
     pc = arrow("compute")
     for mark in ".,":
         for text in columns:
@@ -247,7 +241,8 @@ def _decimal_mark(columns: Sequence[Any]) -> str | None:
             single = marked.filter(_matches(marked, r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"))
             if pc.any(pc.invert(_matches(single, _GROUPED))).as_py():
                 return mark
-    return None
+    has_point = any(pc.any(pc.match_substring(text, ".")).as_py() for text in columns)
+    return "." if has_point and delimiter != ";" else None
 
 
 def _parsed(text: Any, type: str) -> Any:

@@ -63,13 +63,6 @@ def _read_copies(
     return content
 
 
-def _counts(path: str) -> SparseTensor:
-    counts = sparse(_mtx.read(path))
-    if counts.ndim != 2:
-        raise FileError(f"{path}: expected a matrix, found shape {counts.shape}")
-    return counts
-
-
 def _rows(path: str) -> list[list[str]]:
     lines = [line for line in chain.from_iterable(Text.at(path).lines()) if line.strip(" \t,;")]
     commas = (mark for mark in ",;" if all(mark in line for line in lines))
@@ -142,13 +135,17 @@ def read_10x(folder: FilePath, *, prefix: str = "") -> TenxData:
     genes = _find(stem, "features.tsv", "genes.tsv", "peaks.bed")
     genes = [path for path in genes if not path.startswith(stem + "peaks")] or genes
     features = _read_copies(genes, _features, lambda rows: [row[:2] for row in rows])
-    barcodes, counts = _read_copies(cells, _barcodes), _read_copies(matrices, _counts)
-    if counts.shape == (len(barcodes), len(features)) and len(barcodes) != len(features):
+    barcodes = _read_copies(cells, _barcodes)
+    shape = _mtx.outline(matrices[0]).shape  # so that no entries are inflated in vain
+    if len(shape) != 2:
+        raise FileError(f"{matrices[0]}: expected a matrix, found shape {shape}")
+    if shape == (len(barcodes), len(features)) and len(barcodes) != len(features):
         raise FileError(
-            f"{matrices[0]}: has shape {counts.shape}, which is cells by features; "
+            f"{matrices[0]}: has shape {shape}, which is cells by features; "
             "10x stores the transpose"
         )
-    _check_count(genes[0], features, counts.shape[0], "features")
-    _check_count(cells[0], barcodes, counts.shape[1], "cells")
+    _check_count(genes[0], features, shape[0], "features")
+    _check_count(cells[0], barcodes, shape[1], "cells")
+    counts = _read_copies(matrices, lambda path: sparse(_mtx.read(path)))
     ids, names, types = ([feature[field] for feature in features] for field in range(3))
     return TenxData(counts.T.asformat("csr"), barcodes, ids, names, types)
