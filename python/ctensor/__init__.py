@@ -16,6 +16,8 @@ import importlib as _importlib
 import typing as _typing
 
 from ctensor import _adapters, _ctensor, _extras, _runtime
+from ctensor._accelerate import accelerate
+from ctensor._constructors import block_array, block_diag, diags_array, eye_array, kron
 from ctensor._ctensor import (
     Plan,
     SparseTensor,
@@ -46,11 +48,17 @@ __all__ = [
     "SparseTensor",
     "Sparsity",
     "Tensor",
+    "accelerate",
+    "block_array",
+    "block_diag",
+    "diags_array",
+    "eye_array",
     "from_rows",
     "frombuffer",
     "fully_connected",
     "get_num_threads",
     "hstack",
+    "kron",
     "load",
     "matmul_masked",
     "matmul_top_k",

@@ -13,6 +13,7 @@ _MODULES = {
     "to_array": "ctensor._interop.tables",
     "to_scipy": "ctensor._interop.scipy",
     "to_torch": "ctensor._interop.torch",
+    "matmul_torch": "ctensor._interop.autograd",
     "to_ort_value": "ctensor._interop.ort",
     "to_text": "ctensor._display",
     "to_html": "ctensor._display",

@@ -6,6 +6,9 @@ import pytest
 import scipy.sparse as sp
 import sparse as pydata
 import torch
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
 
 import ctensor as ct
 from matrices import DTYPES, FORMATS, INDEX_DTYPES, dense_matrix, in_format, with_index_dtype
@@ -104,28 +107,6 @@ def test_foreign_indices_are_checked():
             ct.sparse(matrix)
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
-def test_to_scipy(format, index):
-    tensor = in_format(DENSE, format)
-    tensor = with_index_dtype(tensor, index) if index else tensor
-    matrix = tensor.to_scipy()
-    assert isinstance(matrix, sp.sparray)
-    assert shares(tensor, matrix) == [True] + [index != np.uint16] * 2
-    np.testing.assert_array_equal(matrix.toarray(), DENSE)
-    assert (matrix.max(), (matrix + matrix).sum()) == pytest.approx((DENSE.max(), 2 * DENSE.sum()))
-
-
-@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
-def test_scipy_sorting_in_place_leaves_the_tensor_right(index):
-    tensor = ct.from_rows([{1: 2.0, 0: 1.0}, {1: 4.0}], 2)
-    tensor = with_index_dtype(tensor, index) if index else tensor
-    matrix = tensor.to_scipy()
-    assert all(shares(tensor, matrix)) == (index in (np.int32, np.int64))
-    assert matrix.max() == 4
-    assert tensor.toarray().tolist() == matrix.toarray().tolist() == [[1, 2], [0, 4]]
-
-
 def test_scipy_has_no_float16():
     with pytest.raises(TypeError, match="astype"):
         ct.sparse(DENSE, dtype="float16").to_scipy()
@@ -169,37 +150,11 @@ def test_torch_batch_and_dense_dimensions():
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
-def test_to_torch(format, index):
-    tensor = in_format(DENSE, format)
-    tensor = with_index_dtype(tensor, index) if index else tensor
-    matrix = tensor.to_torch()
-    usable = index == np.int64 if format == "coo" else index != np.uint16
-    assert shares(tensor, matrix) == [True, usable, usable]
-    np.testing.assert_array_equal(matrix.to_dense(), DENSE)
-
-
-@pytest.mark.parametrize("format", FORMATS)
 def test_every_dtype_goes_through_torch(rng, format):
     for dtype in DTYPES:
         dense = dense_matrix(rng, (4, 6), dtype)
         back = ct.sparse(in_format(dense, format).to_torch())
         np.testing.assert_array_equal(back.toarray(), dense, strict=True)
-
-
-def test_torch_gets_sorted_rows_and_no_read_only_memory():
-    assert ct.from_rows([[2, 0, 2]], 3).to_torch().values().tolist() == [1, 2]
-    source = sp.csr_array(DENSE)
-    for array in arrays(source):
-        array.flags.writeable = False
-    assert not any(shares(source, ct.sparse(source).to_torch()))
-
-
-def test_indices_that_torch_overwrites_cause_no_stray_access():
-    tensor = ct.sparse(DENSE)
-    tensor.to_torch().col_indices()[0] = 2**30
-    with pytest.raises(ValueError, match=str(2**30)):
-        tensor.asformat("csc")
 
 
 def test_from_pydata():
@@ -220,7 +175,7 @@ def test_to_pydata():
     np.testing.assert_array_equal(coo.todense(), tensor.toarray())
     for format in ("csr", "csc"):
         tensor = ct.sparse(DENSE, format)
-        assert all(shares(tensor, pydata.GCXS.from_scipy_sparse(tensor.to_scipy())))
+        assert all(shares(tensor, pydata.GCXS.from_scipy_sparse(tensor.to_scipy(copy=False))))
 
 
 def test_from_pandas():
@@ -248,9 +203,130 @@ def test_other_libraries_tensors_are_sparse_operands(foreign):
         ct.Tensor(theirs)
 
 
-def test_torch_finds_overwritten_indices():
-    coordinates = np.array([[0, 1], [0, 1]])
-    tensor = ct.SparseTensor.coo([1.0, 2.0], coordinates.T, (2, 2))
-    coordinates[1, 1] = 9
-    with pytest.raises(ValueError, match="torch cannot take"):
-        tensor.to_torch()
+# ---- What scipy and torch do with an export never reaches the tensor ----
+
+EXPORTS = pytest.mark.parametrize("export", [ct.SparseTensor.to_scipy, ct.SparseTensor.to_torch])
+
+
+@EXPORTS
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("index", [None, *INDEX_DTYPES])
+def test_exports_copy_unless_told_to_share(export, format, index):
+    tensor = in_format(DENSE, format)
+    tensor = with_index_dtype(tensor, index) if index else tensor
+    for copy in None, True:
+        assert not any(shares(tensor, export(tensor, copy=copy)))
+        assert ct.sparse(export(tensor, copy=copy)).equals(DENSE)
+    needs_int64 = format == "coo" and export.__name__ == "to_torch"
+    if index == np.uint16 or (needs_int64 and index != np.int64):
+        with pytest.raises(ValueError, match=r"copy=False.*int"):
+            export(tensor, copy=False)
+    else:
+        assert all(shares(tensor, export(tensor, copy=False)))
+    with pytest.raises(TypeError, match="copy must be"):
+        export(tensor, copy="no")
+
+
+@EXPORTS
+def test_a_tensor_made_with_copy_false_goes_on_sharing(export):
+    source = sp.csr_array(DENSE)
+    tensor = ct.sparse(source, copy=False)
+    assert all(shares(source, export(tensor)))
+    assert not any(shares(source, export(tensor, copy=True)))
+    assert not any(shares(source, export(tensor[:])))
+    source.indices.flags.writeable = False
+    assert not any(shares(source, export(ct.sparse(source, copy=False))))
+
+
+@EXPORTS
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("copy", [None, False])
+def test_overwritten_indices_never_leave(export, format, copy):
+    source = torch.from_numpy(DENSE).to_sparse(layout=getattr(torch, f"sparse_{format}"))
+    tensor = ct.sparse(source)
+    arrays(source)[1][0] = 10**9
+    with pytest.raises(ValueError, match="1000000000"):
+        export(tensor, copy=copy)
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "S.eliminate_zeros()",
+        "S.sum_duplicates()",
+        "S *= 2",
+        "S.setdiag(7)",
+        "S.resize(2, 2)",
+        "normalize(S, copy=False)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_scipy_changes_its_array_alone(format, change):
+    borrowed = ct.sparse(sp.csr_array(DENSE).asformat(format))
+    borrowed.values[::3] = 0
+    for tensor in borrowed, borrowed * 2, borrowed @ borrowed.T, borrowed[1:]:
+        before = tensor.toarray()
+        ours, theirs = tensor.to_scipy(), sp.csr_array(before).asformat(tensor.format)
+        for matrix in ours, theirs:
+            exec(change, {"S": matrix, "normalize": normalize})
+        np.testing.assert_allclose(ours.toarray(), theirs.toarray(), rtol=1e-6)
+        assert tensor.equals(before)
+
+
+def test_scikit_learn_gets_what_it_assumes():
+    """Its loops want writable int32 indices, and take each entry for a whole element."""
+    wide = with_index_dtype(ct.from_rows([[2, 0, 2], [1], [1, 1], [0, 2]], 3), np.int64)
+    matrix, dense, labels = wide.to_scipy(), wide.toarray(), [0, 1, 1, 0]
+    np.testing.assert_allclose(normalize(matrix).toarray(), normalize(dense))
+    assert LinearSVC().fit(matrix, labels).predict(matrix).tolist() == labels
+    clusters = KMeans(2, random_state=0).fit(dense)
+    assert clusters.predict(matrix).tolist() == clusters.labels_.tolist()
+
+
+def test_shared_arrays_stay_in_step_when_scipy_sorts_them():
+    values = np.array([2.0, 1, *range(8)])[:2]
+    tensor = ct.SparseTensor.csr(values, np.int32([1, 0]), np.int32([0, 2]), (1, 2))
+    matrix = tensor.to_scipy(copy=False)
+    matrix.sort_indices()
+    assert tensor.toarray().tolist() == matrix.toarray().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("change", ["T.zero_()", "T.mul_(2)", "T.mul_(eye)", "T.add_(eye)"])
+def test_torch_changes_its_tensor_alone(change):
+    tensor = ct.sparse(DENSE)
+    doubled, eye = tensor * 2, torch.eye(4, 6, dtype=torch.from_numpy(DENSE).dtype)
+    ours, theirs = doubled.to_torch(), torch.from_numpy(2 * DENSE)
+    exec(change, {"T": ours, "eye": eye.to_sparse_csr()})
+    exec(change, {"T": theirs, "eye": eye})
+    assert torch.equal(ours.to_dense(), theirs)
+    assert tensor.equals(DENSE)
+    assert doubled.equals(2 * DENSE)
+
+
+def test_torch_gets_sorted_rows_and_no_read_only_memory():
+    unsorted = ct.from_rows([[2, 0, 2]], 3)
+    assert unsorted.to_torch().values().tolist() == [1, 2]
+    with pytest.raises(ValueError, match="sorted"):
+        unsorted.to_torch(copy=False)
+    source = sp.csr_array(DENSE)
+    source.data.flags.writeable = False
+    with pytest.raises(ValueError, match="writable"):
+        ct.sparse(source).to_torch(copy=False)
+
+
+def test_indices_that_torch_overwrites_cause_no_stray_access():
+    tensor = ct.sparse(DENSE)
+    tensor.to_torch(copy=False).col_indices()[0] = 2**30
+    with pytest.raises(ValueError, match=str(2**30)):
+        tensor.asformat("csc")
+
+
+def test_torch_cannot_take_away_memory_that_a_tensor_uses():
+    for share in ct.Tensor, lambda x: ct.SparseTensor.coo(x, np.arange(len(x)), x.shape):
+        resized, replaced = torch.ones(10**6), torch.ones(10**6)
+        tensors = share(resized), share(replaced)
+        with pytest.raises(RuntimeError, match="resiz"):
+            resized.resize_(10**7)
+        replaced.set_(torch.zeros(1))
+        assert [np.sum(tensor) for tensor in tensors] == [10**6] * 2

@@ -283,6 +283,10 @@ PyObject *ct_py_matmul(PyObject *left, PyObject *right) {
     if (!is_sparse_side(ours)) Py_RETURN_NOTIMPLEMENTED;
     if (is_sparse_side(other) || ct_py_is_any_sparse(other))
         return multiply_sparse(ct_py_state_of(ours), left, right);
+    if (!PyArray_Check(other) && PyObject_HasAttrString(other, "requires_grad_")) { /* torch's */
+        CT_REF(PyObject) args = PyTuple_Pack(2, other, dense_on_left ? Py_True : Py_False);
+        return args ? ct_py_call_adapter("matmul_torch", ours, args, NULL) : NULL;
+    }
     /* A lazy array, such as dask's, takes the product over. */
     if (!PyArray_Check(other) && !ct_py_tensor_array(other) &&
         (PyObject_HasAttrString(other, "__dask_graph__") ||

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
-from ctensor._interop.sharing import allow_copy, arrays_of, compressed
+from ctensor._interop.sharing import allow_copy, arrays_of, compressed, may_lend
 
 _FORMATS = {"csr": "csr", "csc": "csc", "bsr": "block_sparse"}
 
@@ -29,20 +29,32 @@ def read(matrix: Any, copy: bool | None) -> SparseTensor:
     return compressed(format, matrix.data, matrix.indices, matrix.indptr, matrix.shape, copy)
 
 
-def to_scipy(tensor: SparseTensor) -> Any:
-    """Return a scipy sparse array over the memory of `tensor`."""
+def to_scipy(tensor: SparseTensor, *, copy: bool | None = None) -> Any:
+    """Return `tensor` as a scipy sparse array."""
     sp = require("scipy.sparse", "scipy")
     if tensor.dtype == np.float16:
         raise TypeError("scipy.sparse has no float16: call astype('float32') first")
+    if may_lend(tensor, copy, _obstacle):
+        values, *indices = arrays_of(tensor)
+    else:  # much of scikit-learn misreads duplicates, and refuses int64 indices
+        values, *indices = arrays_of(tensor._canonical())
+        values, indices = values.copy(), [array.astype(_narrowest(tensor)) for array in indices]
     if tensor.format == "coo":
-        return sp.coo_array((tensor.values, tensor._coords()), shape=tensor.shape)
+        return sp.coo_array((values, tuple(indices)), shape=tensor.shape)
     kind = {"csr": sp.csr_array, "csc": sp.csc_array, "block_sparse": sp.bsr_array}[tensor.format]
-    arrays = arrays_of(tensor)
-    matrix = kind(arrays, tensor.shape)
-    # scipy sorts in place, unasked. That is harmless only if it moves all three arrays together.
-    if tensor._is_canonical or all(
-        theirs.flags.writeable and np.may_share_memory(ours, theirs)
-        for ours, theirs in zip(arrays, (matrix.data, matrix.indices, matrix.indptr), strict=True)
-    ):
-        return matrix
-    return kind(arrays_of(tensor._canonical()), tensor.shape)
+    matrix = kind((values, *indices), tensor.shape)
+    # The constructor copies what is a small part of a larger array. With just one of the three
+    # copied, sorting in place would put the others out of step.
+    matrix.data, matrix.indices, matrix.indptr = values, *indices
+    return matrix
+
+
+def _narrowest(tensor: SparseTensor) -> Any:
+    return np.int32 if max(tensor.nnz, *tensor.shape) < 2**31 else np.int64
+
+
+def _obstacle(tensor: SparseTensor) -> str | None:
+    widths = {array.dtype for array in arrays_of(tensor)[1:]}
+    if widths in ({np.dtype(np.int64)}, {np.dtype(_narrowest(tensor))}):
+        return None
+    return "scipy needs indices that are all int64, or all int32 where the shape allows"

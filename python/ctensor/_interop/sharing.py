@@ -51,5 +51,5 @@ def may_lend(
     if reason := obstacle(tensor):
         allow_copy(copy, reason)
         return False
-    tensor._with_values(tensor.values)  # raises if borrowed indices have been overwritten
+    tensor._check()  # raises if borrowed indices have been overwritten
     return True

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctensor._ctensor import SparseTensor, Tensor
 from ctensor._extras import require
-from ctensor._interop.sharing import allow_copy, arrays_of, compressed
+from ctensor._interop.sharing import allow_copy, arrays_of, compressed, may_lend
 
 torch = require("torch", "torch")
 
@@ -48,41 +48,51 @@ def _read_coo(tensor: Any, copy: bool | None) -> SparseTensor:
     return SparseTensor.coo(values, indices.T, tensor.shape, copy=copy)
 
 
-def _lend(array: Any, dtype: Any = None) -> Any:
-    """torch has no read-only tensors, so it gets a copy of memory that must not change."""
-    return torch.from_numpy(np.require(array, dtype, ["C_CONTIGUOUS", "WRITEABLE"]))
-
-
-def to_torch(tensor: SparseTensor) -> Any:
-    """Return a torch sparse tensor over the memory of `tensor`, as far as torch can use it."""
+def to_torch(tensor: SparseTensor, *, copy: bool | None = None) -> Any:
+    """Return `tensor` as a torch sparse tensor."""
+    if copy is False:
+        tensor._expose()  # torch has no read-only tensors
+    if may_lend(tensor, copy, _obstacle):
+        values, *indices = map(torch.from_numpy, _arrays_for_torch(tensor))
+    else:  # in memory of torch's own, which it can resize
+        tensor = tensor._canonical()
+        stored, *places = _arrays_for_torch(tensor)
+        values = torch.tensor(stored)
+        indices = [torch.tensor(array, dtype=getattr(torch, _index(tensor))) for array in places]
     try:
-        return _share(tensor)
-    except RuntimeError as error:  # for a shape that overflows, or indices that were overwritten
+        return _assemble(tensor, values, indices)
+    except RuntimeError as error:  # for a shape that overflows, or indices that were reordered
         raise ValueError(f"torch cannot take this tensor: {error}") from error
 
 
-def _share(tensor: SparseTensor) -> Any:
+def _arrays_for_torch(tensor: SparseTensor) -> tuple[Any, ...]:
     if tensor.format == "coo":
-        if tensor._coords()[0].dtype == np.int64:
-            tensor._expose()
+        return tensor.values, tensor.indices["coo_indices"].T
+    return arrays_of(tensor)
+
+
+def _index(tensor: SparseTensor) -> str:
+    wide = any(array.dtype == np.int64 for array in arrays_of(tensor)[1:])
+    return "int64" if wide or tensor.format == "coo" or max(tensor.shape) >= 2**31 else "int32"
+
+
+def _obstacle(tensor: SparseTensor) -> str | None:
+    arrays = _arrays_for_torch(tensor)
+    if any(array.dtype != _index(tensor) for array in arrays[1:]):
+        return f"torch needs {_index(tensor)} indices"
+    if not all(array.flags.writeable and array.flags.c_contiguous for array in arrays):
+        return "torch needs writable arrays, with coordinates axis after axis in one of them"
+    if tensor.format != "coo" and not tensor._is_canonical:
+        return "torch needs compressed lines that are sorted and have no duplicates"
+    return None
+
+
+def _assemble(tensor: SparseTensor, values: Any, indices: list[Any]) -> Any:
+    if tensor.format == "coo":
         return torch.sparse_coo_tensor(
-            _lend(tensor.indices["coo_indices"].T, np.int64),
-            _lend(tensor.values),
-            tensor.shape,
-            is_coalesced=tensor._is_canonical,
-            check_invariants=True,
+            *indices, values, tensor.shape, is_coalesced=tensor._is_canonical, check_invariants=True
         )
-    if not tensor._is_canonical:  # torch's compressed layouts are sorted and free of duplicates
-        tensor = tensor._canonical()
-    tensor._expose()
-    values, inner, outer = arrays_of(tensor)
-    wide = np.int64 in (inner.dtype, outer.dtype) or max(tensor.shape) >= 2**31
-    index = np.int64 if wide else np.int32
+    inner, outer = indices
     return torch.sparse_compressed_tensor(
-        _lend(outer, index),
-        _lend(inner, index),
-        _lend(values),
-        tensor.shape,
-        layout=_LAYOUTS[tensor.format],
-        check_invariants=True,
+        outer, inner, values, tensor.shape, layout=_LAYOUTS[tensor.format], check_invariants=True
     )

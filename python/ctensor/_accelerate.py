@@ -1,0 +1,268 @@
+"""scipy's own CSR and CSC types on ctensor's kernels. No other file knows scipy's private names.
+
+A few methods of the class behind those types are replaced. A replacement borrows the matrix's
+arrays for that one call, so there is nothing to go stale, to be pickled or to keep them alive.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from typing import Any
+
+import numpy as np
+
+from ctensor._ctensor import SparseTensor, _borrow_unchecked, _regroup
+from ctensor._extras import require
+from ctensor._interop.sharing import arrays_of, compressed
+
+_BY_COLUMNS = {"csr": False, "csc": True}  # BSR has the same base class, and stays scipy's
+
+# ---- Between scipy's matrices and ours ----
+
+
+def _borrow(matrix: Any, values: Any) -> SparseTensor:
+    if values.dtype.kind == "b":  # scipy counts a True that is stored twice as 2
+        values = values.view(np.uint8)
+    by_columns = _BY_COLUMNS[matrix._format]
+    return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, matrix._shape_as_2d)
+
+
+def _check(*operands: Any) -> None:
+    """Raise ValueError for indices that would lead scipy's loops out of its arrays."""
+    for matrix in operands:
+        if not hasattr(matrix, "_shape_as_2d") or matrix._format not in _BY_COLUMNS:
+            continue
+        stored = matrix.indptr[-1] if len(matrix.indptr) else 0
+        indices = matrix.indices[: min(stored, len(matrix.data))]
+        try:  # the values do not matter, and may have a dtype that ctensor lacks
+            compressed(matrix._format, indices, indices, matrix.indptr, matrix._shape_as_2d, None)
+        except ValueError as error:
+            raise ValueError(f"this {type(matrix).__name__} is damaged: {error}") from None
+
+
+def _assemble(kind: Any, arrays: Any, shape: tuple[int, ...], dtype: Any, *sources: Any) -> Any:
+    """A matrix of scipy's class `kind`, with indices as wide as scipy would make them."""
+    values, *indices = arrays
+    given = [array for source in sources for array in (source.indices, source.indptr)]
+    index = sources[0]._get_index_dtype(given, max(len(values), *shape))
+    indices = [array.astype(index, copy=False) for array in indices]
+    return kind((values.astype(dtype, copy=False), *indices), shape=shape)
+
+
+def _hand_over(result: SparseTensor, dtype: Any, *sources: Any) -> Any:
+    """`result` in the class of the first source, over writable arrays that no source has."""
+    if any(np.may_share_memory(result.values, source.data) for source in sources):
+        result = result.copy()
+    result._expose()
+    return _assemble(type(sources[0]), arrays_of(result), result.shape, dtype, *sources)
+
+
+@cache
+def _result_type(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any]:
+    from scipy.sparse._sputils import upcast_char
+
+    dtype: np.dtype[Any] = np.dtype(upcast_char(a.char, b.char))
+    return dtype
+
+
+# ---- The replacements ----
+#
+# Each returns None to leave the case to scipy, or raises to have the operands checked first.
+
+
+class _NotOurs(TypeError):
+    """For a case that ctensor cannot match exactly."""
+
+
+def _times_dense(matrix: Any, dense: Any) -> Any:
+    if type(dense) is not np.ndarray:
+        raise _NotOurs
+    values = matrix.data
+    dtype = _result_type(values.dtype, dense.dtype)
+    product: Any = _borrow(matrix, values) @ (
+        dense if dense.dtype is dtype else dense.astype(dtype)
+    )
+    if product.dtype is not dtype:  # our sums of narrow integers are wider; cut, they wrap alike
+        product = product.astype(dtype, copy=False)
+    return product if len(matrix._shape) == 2 else product[0]
+
+
+def _times_sparse(matrix: Any, other: Any) -> Any:
+    dtype = _result_type(matrix.data.dtype, other.dtype)
+    sums = np.dtype(np.float32) if dtype.kind == "b" else dtype  # counts never wrap round to False
+    if sums.itemsize < 4 or matrix.ndim != 2 or other.ndim != 2:
+        raise _NotOurs
+    other = other.asformat(matrix._format)
+    left, right = (_borrow(x, x.data.astype(sums, copy=False)) for x in (matrix, other))
+    product = left @ right
+    return _hand_over(product, dtype, matrix, other) if product.nnz else None
+
+
+def _convert(format: str, matrix: Any, copy: bool = False) -> Any:
+    if matrix.ndim != 2:
+        return None
+    kind, arrays = getattr(matrix, f"_{format}_container"), _regroup(_borrow(matrix, matrix.data))
+    result = _assemble(kind, arrays, matrix.shape, matrix.dtype.char, matrix)
+    result.has_sorted_indices = True
+    return result
+
+
+def _pick_lines(matrix: Any, ids: Any) -> Any:
+    if matrix.ndim != 2:
+        raise _NotOurs
+    tensor, ids = _borrow(matrix, matrix.data), np.ravel(ids)
+    picked = tensor[ids] if tensor.format == "csr" else tensor[:, ids]
+    return _hand_over(picked, matrix.dtype, matrix) if picked.nnz else None
+
+
+def _reduce_lines(matrix: Any, ufunc: Any, data: Any = None) -> Any:
+    if ufunc is not np.add or data is not None or matrix.dtype.kind not in "fc":
+        return None  # numpy's loop, which checks its indices
+    tensor = _borrow(matrix, matrix.data)
+    return slice(None), tensor.sum(int(tensor.format == "csr"))
+
+
+def _only_check(*operands: Any, **options: Any) -> None:
+    """For a method that stays scipy's, passes over all entries, and trusts their indices."""
+    _check(*operands)
+
+
+def _check_unless(flag: str, matrix: Any) -> None:
+    """The same for one that does nothing where scipy has set `flag`."""
+    if not getattr(matrix, flag, False):
+        _check(matrix)
+
+
+# For each of scipy's modules and classes, the methods to replace.
+_REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
+    ("_compressed", "_cs_matrix"): {
+        "_matmul_vector": _times_dense,
+        "_matmul_multivector": _times_dense,
+        "_matmul_sparse": _times_sparse,
+        "_major_index_fancy": _pick_lines,
+        "_minor_reduce": _reduce_lines,
+        "sort_indices": partial(_check_unless, "_has_sorted_indices"),
+        "sum_duplicates": partial(_check_unless, "_has_canonical_format"),
+        **dict.fromkeys(("toarray", "tocoo", "diagonal", "eliminate_zeros"), _only_check),
+        **dict.fromkeys(("_add_dense", "_binopt", "_minor_index_fancy"), _only_check),
+    },
+    ("_csr", "_csr_base"): {"tocsc": partial(_convert, "csc"), "tobsr": _only_check},
+    ("_csc", "_csc_base"): {"tocsr": partial(_convert, "csr")},
+}
+
+# What else the replacements use.
+_PRIVATE = "_format _shape _shape_as_2d _get_index_dtype _csr_container _csc_container"
+
+
+def _with_fallback(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(theirs)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if (result := ours(*args, **kwargs)) is not None:
+                return result
+        except (TypeError, ValueError, LookupError, OverflowError, MemoryError):
+            _check(*args)  # anything but damage is scipy's to compute or refuse
+        return theirs(*args, **kwargs)
+
+    return method
+
+
+# ---- The switch ----
+
+
+def _find_methods() -> dict[tuple[type, str], Callable[..., Any]]:
+    """scipy's own methods, by class and name. Raises if any that we lean on is gone."""
+    sp = require("scipy.sparse", "scipy")
+    sample, methods = sp.csr_array((1, 1)), {}
+    missing = [name for name in _PRIVATE.split() if not hasattr(sample, name)]
+    if not hasattr(getattr(sp, "_sputils", None), "upcast_char"):
+        missing.append("upcast_char")
+    for (module, kind), names in _REPLACEMENTS.items():
+        owner: Any = getattr(getattr(sp, module, None), kind, object)
+        methods |= {(owner, name): vars(owner)[name] for name in names if name in vars(owner)}
+        missing += [f"{kind}.{name}" for name in names if name not in vars(owner)]
+    if missing:
+        raise ImportError(
+            f"accelerate() does not work with scipy {require('scipy', 'scipy').__version__}, which "
+            f"lacks {', '.join(missing)}; ctensor.sparse(S) @ x is as fast, and needs none of them"
+        )
+    return methods
+
+
+class _Switch:
+    """The calls of `accelerate` that still count, of which the last decides."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.requests: list[Acceleration] = []
+        self.originals: dict[tuple[type, str], Callable[..., Any]] = {}
+
+    def settle(self, requests: "list[Acceleration]") -> None:
+        wanted = bool(requests) and requests[-1]._enabled
+        if wanted and not self.originals:
+            self.originals = _find_methods()
+            ours = {name: f for methods in _REPLACEMENTS.values() for name, f in methods.items()}
+            for (owner, name), theirs in self.originals.items():
+                setattr(owner, name, _with_fallback(ours[name], theirs))
+        elif not wanted:
+            for (owner, name), theirs in self.originals.items():
+                setattr(owner, name, theirs)
+            self.originals = {}
+        self.requests = requests
+
+
+_switch = _Switch()
+
+if hasattr(os, "register_at_fork"):  # so that no child starts with half the methods replaced
+    os.register_at_fork(
+        before=_switch.lock.acquire,
+        after_in_parent=_switch.lock.release,
+        after_in_child=_switch.lock.release,
+    )
+
+
+class Acceleration:
+    """What `accelerate` returns. As a context manager, it takes that call back at the end."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled, self._thread, self._in_block = enabled, threading.get_ident(), False
+
+    def __repr__(self) -> str:
+        return f"<ctensor.accelerate({self._enabled})>"
+
+    def _is_plain_call(self) -> bool:
+        """Whether this is a plain call of the present thread, which opened no block."""
+        return not self._in_block and self._thread == threading.get_ident()
+
+    def __enter__(self) -> None:
+        with _switch.lock:
+            self._in_block = True
+            if self not in _switch.requests:
+                _switch.settle([*_switch.requests, self])
+
+    def __exit__(self, *exception: object) -> None:
+        with _switch.lock:
+            requests = _switch.requests
+            if self in requests:  # plain calls inside the block end with it
+                at = requests.index(self)
+                later = [request for request in requests[at + 1 :] if not request._is_plain_call()]
+                _switch.settle(requests[:at] + later)
+
+
+def accelerate(enabled: bool = True) -> Acceleration:
+    """Run scipy's CSR and CSC arrays and matrices on ctensor's kernels, in the whole process.
+
+    Results keep scipy's class, dtype and shape, and differ only by rounding. A damaged index raises
+    ValueError. `accelerate(False)` turns it off, and `with accelerate():` lasts for the block.
+    Raises ImportError for a scipy that lacks the private methods which this replaces.
+    """
+    if not isinstance(enabled, bool | np.bool_):
+        raise TypeError(f"enabled must be True or False, not {type(enabled).__name__}")
+    request = Acceleration(bool(enabled))
+    with _switch.lock:
+        # Of two plain calls in a row, the first can never count again.
+        own = [earlier for earlier in _switch.requests if earlier._thread == request._thread][-2:]
+        spent = own[0] if len(own) == 2 and not any(earlier._in_block for earlier in own) else None
+        _switch.settle([*(kept for kept in _switch.requests if kept is not spent), request])
+    return request
