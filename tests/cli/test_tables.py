@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import LocalCluster
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction import DictVectorizer
@@ -20,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
 
 import ctensor as ct
+from ctensor._cli import main
 from ctensor.io import _tables, _typed_tables
 from served import classifier
 
@@ -156,6 +158,41 @@ def test_the_decimal_mark_never_changes_within_a_file(ctensor, frame):
     assert "row 201: column 'spend' is '2,5'" in printed
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "option"),
+    [
+        ("1,234.0", "2,000", ""),
+        ("1.234,0", "2.000", ""),
+        ("1\xa0234,0", "2 000", ""),
+        ("1,234", "2,000", "--decimal ."),
+    ],
+)
+def test_thousands_and_decomposed_accents(ctensor, frame, first, second, option):
+    Path("a.csv").write_bytes(f"{HEADER}Zu\u0308rich;1;{first};30\n7;1;{second};30\n".encode())
+    rows = frame[:2].assign(Agent=["Z\xfcrich", "7"], floor=1, spend=[1234, 2000], age=30)
+    check(ctensor, f"model.pipeline a.csv {option}", customers()[1].predict_proba(rows))
+
+
+def test_json_values_of_several_types(ctensor, frame):
+    frame["age"] = frame["age"].astype(object).fillna("n/a")
+    write(frame, "a.jsonl")
+    check(ctensor, "model.pipeline a.jsonl")
+    write(frame.assign(Agent=[*frame.Agent[:-1], 7]), "a.jsonl")
+    printed = ctensor("predict model.pipeline a.jsonl -o x.csv", status=1)
+    assert "row 120: column 'Agent' is 7 (int64), expected text" in printed
+
+
+def test_a_lone_column_with_row_numbers_or_a_line_of_spaces(ctensor):
+    install("text")
+    expected = texts()[1].predict_proba(["lunch\nat noon", "cheap"])
+    for text in ',body\n0,"lunch\nat noon"\n1,cheap', 'body,\n"lunch\nat noon",\n\ncheap,\n':
+        Path("a.csv").write_bytes(text.encode())
+        check(ctensor, "model.pipeline a.csv", expected)
+    Path("a.csv").write_bytes(b'body\n"lunch\nat noon"\n  \ncheap\n')
+    assert "--empty-rows" in ctensor("predict model.pipeline a.csv -o x.csv", status=1)
+    check(ctensor, "model.pipeline a.csv --empty-rows skip", expected)
+
+
 def test_documents_after_a_space(ctensor):
     sample = pd.DataFrame({"body": ["ab", " ab", "a, b", "b a"]})
     grams = make_column_transformer((CountVectorizer(analyzer="char"), "body"))
@@ -212,7 +249,7 @@ HEADER = "Agent;floor;spend;age\n"
         ),
         (HEADER + "7;1;1.500;30\n", "--decimal", "--decimal ."),
         (HEADER + "7;1;1.5;30\n;;;\n", "row 2: every field is empty", "--empty-rows skip"),
-        (HEADER + "7;1;2,5;30\n7;1;1.500;30\n", "row 2: column 'spend' is '1.500'", None),
+        (HEADER + "7;1;2,5;30\n7;1;1.500;30\n", "to read thousands, give --decimal ,", None),
         (HEADER + "7;1.5;1;30\n", "'floor' is '1.5', expected an integer", None),
         (HEADER + "7;1;1;30\n7;1;1\n", "row 2: has 3 fields, but the header has 4", None),
         (HEADER + '7;1;1;"30\n7;1;1;30\n', "a quote is never closed", None),
@@ -359,6 +396,24 @@ def test_a_graph_that_takes_the_text_itself(ctensor):
     write(pd.DataFrame({"body": lines}), "a.csv")
     for name in "a.txt", "a.csv":
         check(ctensor, f"model.onnx {name}", fitted.predict_proba(lines))
+
+
+def test_a_cluster_writes_the_same_file(ctensor, frame, capsys):
+    names = ["a.csv", "a.parquet", "a.jsonl"]
+    for name in names:
+        write(frame, name)
+    command = f"predict model.pipeline {' '.join(names)} --keep id -o"
+    ctensor(f"{command} alone.csv")
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, scheduler_kwargs=scheduler, **local) as cluster:
+        command += f" cluster.csv --scheduler {cluster.scheduler_address}"
+        ctensor(command)
+        write(frame.assign(Agent=[*frame.Agent[:-1], "?"]), "a.jsonl")
+        assert main(command.split()) == 1
+    assert "a.jsonl, row 120: column 'Agent' " in capsys.readouterr().err
+    assert Path("cluster.csv").read_bytes() == Path("alone.csv").read_bytes()
+    assert pd.read_csv("cluster.csv", dtype=str)["id"].tolist() == frame["id"].tolist() * 3
 
 
 def test_info_on_a_pipeline(ctensor, frame):

@@ -84,6 +84,7 @@ def test_names_as_r_and_pandas_save_them(folder, name, content):
         ("genes.tsv", "E1 A\nE2 B\nE3 C\n", "found spaces"),
         ("genes.tsv", '"E1" "A"\n"E2" "B"\n"E3" "C"\n', "expected tabs"),
         ("genes.tsv", "4\tE1\tA\n7\tE2\tB\n9\tE3\tC\n", "row numbers"),
+        ("genes.tsv", "Gene Expression\tE1\tA\n" * 3, "a name and then a type"),
         ("barcodes.tsv", "4\tAAC-1\n9\tGGT-1\n", "row numbers"),
         ("barcodes.tsv", "1 AAC-1\n2 GGT-1\n", "row numbers"),
         ("features.tsv", "F1\nF2\nF3\n", "differs from .*genes.tsv"),

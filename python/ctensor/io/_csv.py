@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import reduce
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -51,16 +50,19 @@ def _check_names(names: list[str]) -> None:
     counted = [name.strip() for name in names if _NUMBER.fullmatch(name)]
     if counted != list(map(str, range(len(counted)))):  # which are pandas' names
         raise ValueError(f"expected a header, found the numbers {counted!s:.100}")
-    if len(names) == 1 and not re.fullmatch(r"\s*\w+\s*", names[0]):
-        raise ValueError(f"is {names[0]!r:.100} the header? Name the column with --column")
+    filled = [name for name in names if name.strip()]
+    if len(filled) == 1 and not re.fullmatch(r"\s*\w+\s*", filled[0]):
+        raise ValueError(f"is {filled[0]!r:.100} the header? Name the column with --column")
 
 
 def _below_title(candidates: list[_Header], columns: int) -> _Header:
     """Choose a header by its form: a title has fewer fields than the rows, or only one filled."""
-    lines = [way for way in candidates if any(way.names[1:]) or len(way.names) == 1] or candidates
-    forms = [(way.delimiter, len(way.names)) for way in lines]
-    best = lines[forms.index(max(reversed(forms), key=forms.count))]
-    return lines[0] if len(best.names) == 1 or len(lines[0].names) == columns else best
+    forms = [(way.delimiter, len(way.names)) for way in candidates]
+    common = max(reversed(forms), key=forms.count)
+    if common[1] == 1 or forms[0][1] == columns:
+        common = forms[0]
+    alike = [way for way, form in zip(candidates, forms, strict=True) if form == common]
+    return next((way for way in alike if columns == 1 or any(way.names[1:])), alike[0])
 
 
 def _find_header(top: str, delimiters: str, request: Request) -> _Header:
@@ -115,7 +117,13 @@ class _Parser:
             )
         if '"' in text and table.num_rows < text.count("\n"):
             self._refuse_stray_quotes(text)
-        return self._without_blanks(table) if len(names) > 1 else table
+        if (
+            len(names) == 1
+        ):  # an empty field was in quotes, since it was not skipped as a blank line
+            spaces = arrow("compute").match_substring_regex(table.column(0), r"\A[ \t]+\z")
+            return self._without_empty(table, spaces)
+        table = self._without_headers(table)
+        return self._without_empty(table, self._rows_of(table, [""] * len(names)))
 
     def _refuse_stray_quotes(self, text: str) -> None:
         """A quote that merely starts a field would take in the rows up to the next quote."""
@@ -136,25 +144,27 @@ class _Parser:
         )
 
     def _rows_of(self, table: Any, cells: list[str]) -> Any:
-        """Mark the rows that are these cells, or return None if there is none."""
-        pc = arrow("compute")
+        """Mark the rows that are these cells."""
+        pc, found = arrow("compute"), True
+        for column, cell in zip(table.columns, cells, strict=True):
+            found = pc.and_(found, pc.equal(pc.utf8_trim_whitespace(column), cell.strip()))
+            if not pc.any(found).as_py():
+                break
+        return found
 
-        def narrow(found: Any, pair: tuple[Any, str]) -> Any:
-            if found is None:
-                return None
-            found = pc.and_(found, pc.equal(pc.utf8_trim_whitespace(pair[0]), pair[1].strip()))
-            return found if pc.any(found).as_py() else None
-
-        return reduce(narrow, zip(table.columns, cells, strict=True), True)
-
-    def _without_blanks(self, table: Any) -> Any:
-        """Drop the headers of joined files, and the empty rows that spreadsheets write."""
-        pc, names, choice = arrow("compute"), self._header.names, self._request.empty_rows
-        if not _NUMBER.fullmatch(names[-1]) and (again := self._rows_of(table, names)) is not None:
-            table = table.filter(pc.invert(again))
-        if choice == "score" or (empty := self._rows_of(table, [""] * len(names))) is None:
+    def _without_headers(self, table: Any) -> Any:
+        """Drop the headers of joined files, unless they could be rows of numbers."""
+        pc, names = arrow("compute"), self._header.names
+        if _NUMBER.fullmatch(names[-1]) or not pc.any(again := self._rows_of(table, names)).as_py():
             return table
-        if choice is None and len(self._request.wanted) == len(names):
+        return table.filter(pc.invert(again))
+
+    def _without_empty(self, table: Any, empty: Any) -> Any:
+        """Drop the empty rows that spreadsheets write, unless they could be data."""
+        pc, choice = arrow("compute"), self._request.empty_rows
+        if choice == "score" or not pc.any(empty).as_py():
+            return table
+        if choice is None and len(self._request.wanted) == table.num_columns:
             raise FileError(
                 f"{self._path}, row {self._typer.rows + pc.index(empty, True).as_py() + 1}: every "
                 "field is empty, so it is a blank row, or one of missing values; give "
@@ -181,7 +191,7 @@ def batches(path: str, request: Request) -> Iterator[TableBatch]:
         typer = Typer(path, request, header.delimiter)
         parser, held = _Parser(path, header, request, typer), ""
         names = [header.names[i] for i in parser.positions]
-        # Spaces after the header's delimiters are the writer's, unless the model was fitted on them.
+        # A space after the header's delimiter is the writer's, unless the model was fitted on it.
         padded = [
             i for i, name in enumerate(names) if name[:1] == " " and name not in request.named
         ]

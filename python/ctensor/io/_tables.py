@@ -1,5 +1,6 @@
 """What the readers of tables share: finding the columns that a model wants, and typing them."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ MISSING = frozenset(
     ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 )
 _ARROW_NUMBERS = ("int8", "int16", "int32", "int64", "uint", "halffloat", "float", "double")
+# By decimal mark: what may stand between thousands.
+_THOUSANDS = {".": r"[, '\x{a0}\x{202f}]", ",": r"[. '\x{a0}\x{202f}]"}
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # a fraction, or a number of thousands
 
 
@@ -88,6 +91,8 @@ class Request:
                 raise ValueError(f"has one column for two of {list(self.named)!s:.300}")
             return inputs + kept
         inputs = [i for i in range(len(names)) if i not in kept or len(names) == 1]
+        if len(inputs) > len(self.unnamed):  # pandas' row numbers, or a delimiter that ends a line
+            inputs = [i for i in inputs if names[i].strip()]
         if len(inputs) != len(self.unnamed):
             raise ValueError(
                 f"has the columns {[names[i] for i in inputs]!s:.200}, but the model takes "
@@ -126,14 +131,18 @@ def _plain(column: Any) -> Any:
     return column
 
 
+def _bare(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def _as_categories(column: Any, categories: frozenset[Any]) -> Any:
-    """Spell each cell of a CSV file as it was fitted, whichever of the two has the spaces."""
-    spellings = {known.strip(): known for known in categories if isinstance(known, str)}
+    """Spell each cell of a CSV file as it was fitted, whatever its spaces and accents' form."""
+    spellings = {_bare(k): k for k in sorted(k for k in categories if isinstance(k, str))}
 
     def category(text: str) -> str | None:
         if text in categories:
             return text
-        bare = text.strip()
+        bare = _bare(text)
         if bare in categories:
             return bare
         return spellings.get(bare, None if bare in MISSING else bare)
@@ -152,6 +161,7 @@ class Typer:
     def __init__(self, path: str, request: Request, delimiter: str | None = None) -> None:
         self._path, self._request, self._delimiter = path, request, delimiter
         self._decimal = request.decimal if delimiter else "."
+        self._groups_digits = bool(delimiter and request.decimal)
         self.rows = 0
 
     def __call__(self, names: Sequence[str], columns: Sequence[Any], size: int) -> TableBatch:
@@ -163,7 +173,7 @@ class Typer:
         for i in numbers:
             columns[i] = _trimmed(columns[i]) if columns[i].type == pa.string() else columns[i]
         if self._decimal is None:
-            self._decimal = _decimal_mark([columns[i] for i in numbers], self._delimiter)
+            self._settle_marks([columns[i] for i in numbers])
         for i in range(count):
             try:
                 columns[i] = self._typed(columns[i], wanted[i])
@@ -172,8 +182,33 @@ class Typer:
         self.rows += len(columns[0])
         return batch._replace(inputs=columns[:count], kept=columns[count:])
 
+    def _settle_marks(self, columns: Sequence[Any]) -> None:
+        """Take the marks from the first numbers that can be read only one way.
+
+        Failing those, a point is the decimal mark, except between semicolons.
+        """
+
+        def found(pattern: str, but: str = "^$") -> bool:
+            pc = arrow("compute")
+            hits = (text.filter(_matches(text, pattern)) for text in columns)
+            return any(pc.any(pc.invert(_matches(text, but))).as_py() for text in hits)
+
+        if not found("[.,]"):
+            return
+        for mark in ".,":
+            self._groups_digits = found(_with_thousands(mark, rf"[{mark}]\d+"))
+            if self._groups_digits or found(rf"^[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?$", _GROUPED):
+                self._decimal = mark
+                return
+        if self._delimiter != ";" and not found(","):
+            self._decimal = "."
+
     def _typed(self, column: Any, wanted: Wanted) -> Any:
         pa = arrow()
+        if isinstance(column, list) and wanted.type in ("text", "vectors"):
+            fits = str if wanted.type == "text" else list | dict
+            row = next((i for i, v in enumerate(column) if not isinstance(v, fits | None)), 0)
+            raise _BadCell(row, f"is {column[row]!r:.60}, expected {wanted.type}")
         if wanted.type not in (*NUMBER_TYPES, "text"):
             if self._delimiter and wanted.type != "unused":
                 kind = "values of several types" if wanted.type == "mixed" else wanted.type
@@ -206,6 +241,8 @@ class Typer:
                 )
 
         def convert(cells: Any) -> Any:
+            if self._groups_digits and self._decimal:
+                cells = _ungrouped(cells, self._decimal)
             if self._decimal == ",":
                 cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
             return _parsed(cells, type)
@@ -216,6 +253,9 @@ class Typer:
             row = _first_failure(convert, text)
         expected = {"bool": "true or false", "int64": "an integer"}.get(type, "a number")
         expected += " with a decimal comma, as others have" if self._decimal == "," else ""
+        if self._delimiter and self._decimal and not self._groups_digits:
+            grouped = _matches(text[row], _with_thousands(self._decimal)).as_py()
+            expected += f"; to read thousands, give --decimal {self._decimal}" if grouped else ""
         raise _BadCell(row, f"is {text[row].as_py()!r:.60}, expected {expected}")
 
 
@@ -229,20 +269,16 @@ def _trimmed(text: Any) -> Any:
     return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
 
 
-def _decimal_mark(columns: Sequence[Any], delimiter: str | None) -> str | None:
-    """Return the mark of the first numbers in which it can only be the decimal one.
+def _with_thousands(decimal: str, fraction: str = "") -> str:
+    """Return the pattern of a number whose digits are in groups."""
+    fraction = fraction or rf"([{decimal}]\d*)?"
+    return rf"^[+-]?[1-9]\d{{0,2}}({_THOUSANDS[decimal]}\d{{3}})+{fraction}$"
 
-    Failing those, a point is that mark, except between semicolons.
-    """
+
+def _ungrouped(text: Any, decimal: str) -> Any:
     pc = arrow("compute")
-    for mark in ".,":
-        for text in columns:
-            marked = text.filter(pc.match_substring(text, mark))
-            single = marked.filter(_matches(marked, r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"))
-            if pc.any(pc.invert(_matches(single, _GROUPED))).as_py():
-                return mark
-    has_point = any(pc.any(pc.match_substring(text, ".")).as_py() for text in columns)
-    return "." if has_point and delimiter != ";" else None
+    bare = pc.replace_substring_regex(text, _THOUSANDS[decimal], "")
+    return pc.if_else(_matches(text, _with_thousands(decimal)), bare, text)
 
 
 def _parsed(text: Any, type: str) -> Any:

@@ -102,6 +102,8 @@ def _features(path: str) -> list[tuple[str, str, str]]:
         if ".bed" in os.path.basename(path)[-7:]:
             return [_peak(row) for row in rows if not row[0].startswith("#")]
         _refuse_first_column(rows, r"[^\t]+ [^\t]+", "expected tabs between fields, found spaces")
+        if any(DEFAULT_TYPE in row[:2] for row in rows):
+            raise ValueError(f"expected an id, a name and then a type, found {rows[0]!s:.100}")
         if not any(row[2:3] == [DEFAULT_TYPE] for row in rows):  # which shows that ids come first
             rows = _without_row_numbers(rows)
             _refuse_first_column(rows, r"\d+\t.*\t.*", "expected ids first, found row numbers")

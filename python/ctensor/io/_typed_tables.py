@@ -2,8 +2,8 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ctensor._files import FileError, naming_errors, reading
@@ -35,9 +35,14 @@ def parquet_batches(path: str, request: Request) -> Iterator[TableBatch]:
 
 def _objects(lines: list[str], path: str, before: int) -> Iterator[dict[str, Any]]:
     for row, line in enumerate(lines, before + 1):
-        with naming_errors(f"{path}, row {row}"):
-            if not isinstance(found := json.loads(line), dict):
-                raise ValueError(f"expected a JSON object on each line, found {line!r:.60}")
+        try:
+            found, cause = json.loads(line), ""
+        except json.JSONDecodeError as error:
+            found, cause = None, f" ({error.msg}: character {error.colno})"
+        if not isinstance(found, dict):
+            raise FileError(
+                f"{path}, row {row}: expected a JSON object on each line, found {line!r:.60}{cause}"
+            )
         yield found
 
 
@@ -63,10 +68,8 @@ def _json_type(value: Any, wanted: Wanted) -> str | None:
     return "float64" if found == "int64" and wanted.type in NUMBER_TYPES[2:] else found
 
 
-def _json_columns(
-    lines: list[str], types: dict[str, str | None], path: str, before: int
-) -> dict[str, Any]:
-    """Parse the keys that hold plain values. Return none if Arrow cannot say what is wrong."""
+def _json_columns(lines: list[str], types: dict[str, str | None]) -> dict[str, Any]:
+    """Parse the keys that hold plain values; none if a line is bad or a value changes its type."""
     pa, reader = arrow(), arrow("json")
     schema = pa.schema([(name, kind) for name, kind in types.items() if kind])
     content = "\n".join(lines).encode()
@@ -76,12 +79,21 @@ def _json_columns(
             reader.ReadOptions(use_threads=False, block_size=len(content) + 1),
             reader.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
-    except ValueError as error:
-        if found := re.search(r"Column\(/(.*)\) (.*) in row (\d+)", str(error)):
-            row = before + int(found[3]) + 1
-            raise FileError(f"{path}, row {row}: column {found[1]!r} {found[2]}") from None
+    except ValueError:
         return {}
     return dict(zip(schema.names, table.columns, strict=True)) if len(table) == len(lines) else {}
+
+
+def _json_cells(cells: list[Any], wanted: Wanted) -> Any:
+    """Make a column. Numbers of several types become text, which is read as in a CSV file."""
+    if wanted.type in _AS_LISTS:
+        return cells
+    with suppress(ValueError, TypeError, OverflowError):
+        return arrow().array(cells)
+    if wanted.type not in (*NUMBER_TYPES, "unused"):
+        return cells
+    texts = [cell if isinstance(cell, str | None) else json.dumps(cell) for cell in cells]
+    return arrow().array(texts, "string")
 
 
 def json_batches(path: str, request: Request) -> Iterator[TableBatch]:
@@ -97,12 +109,11 @@ def json_batches(path: str, request: Request) -> Iterator[TableBatch]:
             names = names or [list(values)[i] for i in request.positions(list(values))]
             pairs = list(zip(names, wanted, strict=True))
             types = {name: _json_type(values.get(name), one) for name, one in pairs[::-1]}
-            columns = _json_columns(lines, types, path, typer.rows)
+            columns = _json_columns(lines, types)
             if rest := [pair for pair in pairs[::-1] if pair[0] not in columns]:
                 objects = list(_objects(lines, path, typer.rows))
                 for name, one in rest:
-                    cells = [row.get(name) for row in objects]
-                    columns[name] = cells if one.type in _AS_LISTS else pa.array(cells)
+                    columns[name] = _json_cells([row.get(name) for row in objects], one)
             size = sum(map(len, lines)) if text.length() else 0
             yield typer(names, [columns[name] for name in names], size)
         if not names:

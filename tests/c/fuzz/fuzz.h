@@ -51,12 +51,12 @@ static inline bool same_tensor(const ct_sparse *a, const ct_sparse *b) {
            same_items(&a->coords[0], &b->coords[0]) && same_items(&a->coords[1], &b->coords[1]);
 }
 
-/* The tensor is valid, and is canonical if it says so. */
+/* The tensor is valid, and knows whether it is canonical. */
 static inline void require_valid(const ct_sparse *a) {
     ct_sparse checked = *a;
     ct_error error;
     REQUIRE(ct_sparse_validate(&checked, &error) == CT_OK);
-    REQUIRE(checked.canonical || !a->canonical);
+    REQUIRE(checked.canonical == a->canonical);
 }
 
 /* A refusal names its line, in printable text. */

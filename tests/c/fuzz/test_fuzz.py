@@ -19,6 +19,7 @@ RUNS = 20_000
 
 TOKENS = ["1.5D+02", "1.5-100", "e-308", "inf", "nan", "-", "+", ".", ",", ":", "#", "%", "qid:"]
 TOKENS += ["\\x0d\\x0a", "\\xef\\xbb\\xbf", "2147483648", "9223372036854775807", "16777217"]
+TOKENS += ["e+05", "9007199254740993", "18446744073709551616", "# Column indices are zero-based"]
 
 
 def mtx_seeds():
@@ -29,6 +30,7 @@ def mtx_seeds():
         yield f"%%MatrixMarket matrix coordinate {kind}3 3 2\n2 1{value}\n\n3 2{value}\n"
         count = {"general": 4, "skew-symmetric": 1}.get(symmetry, 3)
         yield f"%%MatrixMarket matrix array {kind}2 2\n" + f"{value}\n" * count
+    yield "%%MatrixMarket matrix coordinate pattern general\n1e+05 2.0e0 3\n1 2\n1e+05 1\n1E5 2\n"
     yield "%%MatrixMarket vector coordinate unsigned-integer general\r\n4294967296 1\r\n3 8"
 
 
@@ -36,6 +38,8 @@ def svmlight_seeds():
     yield "+1 1:0.5 3:-2e3 # note\n\n-1 2:1\n"
     yield "# ids\r\n1,2 qid:7 0:1 9:0 4:1\r\n qid:8 2:1"
     yield "# Column indices are one-based\n-1:0.5 1e+05:1\n1 2:100\n"
+    yield "1:0.5 qid:1 0:3 4:1\n0:2 qid:1 2:5\n# Column indices are zero-based\n1 qid:2\n"
+    yield "9007199254740992,1.2345678901234567e17 1:1\n-18014398509481984 2.5e1:1\n"
     yield "0 1:1 2:1\n" * 9 + "3.5 4294967296:1\n"
 
 
