@@ -7,6 +7,7 @@ A product with a 10 x 10 matrix is no slower than scipy's. A method is replaced 
 """
 
 import argparse
+import math
 import re
 import warnings
 from functools import partial
@@ -62,7 +63,7 @@ def conjugate_gradients(A):
 
 
 def least_squares(A):
-    b = A @ np.ones(A.shape[1], A.dtype)
+    b = np.random.default_rng(0).random(A.shape[0]).astype(A.dtype)
     return lambda: np.linalg.norm(lsqr(A, b, atol=0, btol=0, conlim=0, iter_lim=20)[0])
 
 
@@ -102,8 +103,10 @@ METHODS = {
     "S @ X": lambda S, given: S @ given["X"],
     "Y @ S": lambda S, given: given["Y"] @ S,
     "S[:200] @ T": lambda S, given: S[:200] @ given["T"],
+    "S[:1] @ T": lambda S, given: given["row"] @ given["T"],
     "S.tocsc()": lambda S, given: S.tocsc(),
     "S[ids]": lambda S, given: S[given["ids"]],
+    "S[8 ids]": lambda S, given: S[given["ids"][:8]],
     "S.sum(1)": lambda S, given: S.sum(1),
     "S + S": lambda S, given: S + S,
 }
@@ -113,19 +116,17 @@ def operands(S):
     rng, (rows, columns) = np.random.default_rng(0), S.shape
     shapes = {"x": columns, "y": rows, "X": (columns, 8), "Y": (8, rows)}
     dense = {name: (3 * rng.random(shape)).astype(S.dtype) for name, shape in shapes.items()}
-    return {**dense, "T": S.T.tocsr(), "ids": rng.integers(rows, size=rows // 2)}
+    return {**dense, "T": S.T.tocsr(), "row": S[:1], "ids": rng.integers(rows, size=rows // 2)}
 
 
-def both_ways(call, rounds, repeats=1):
-    """Seconds without and with acceleration. Many `repeats` hide the cost of switching."""
-
-    def run(enabled):
+def both_ways(call, rounds):
+    """The best seconds without and with acceleration, taking turns. Switching is not timed."""
+    best = {False: math.inf, True: math.inf}
+    for turn in range(2 * rounds):
+        enabled = turn % 4 in (1, 2)
         with ct.accelerate(enabled):
-            for _ in range(repeats):
-                call()
-
-    seconds = harness.race({on: partial(run, on) for on in (False, True)}, rounds=rounds)
-    return seconds[False] / repeats, seconds[True] / repeats
+            best[enabled] = min(best[enabled], harness.race({0: call}, rounds=1)[0])
+    return best[False], best[True]
 
 
 def time_programs(given):
@@ -155,10 +156,8 @@ def time_methods(matrices, given):
     methods = {name: f for name, f in METHODS.items() if re.search(given.operations, name)}
     rows = []
     for name, S in matrices:
-        arguments, repeats = operands(S), 1 + 500_000 // (S.nnz + 2000)
-        pairs = (
-            both_ways(partial(f, S, arguments), given.rounds, repeats) for f in methods.values()
-        )
+        arguments = operands(S)
+        pairs = (both_ways(partial(f, S, arguments), given.rounds) for f in methods.values())
         rows.append([name, *(plain / ours for plain, ours in pairs)])
     means = map(harness.geometric_mean, list(zip(*rows, strict=True))[1:])
     harness.print_table(["times faster", *methods], [*rows, ["geometric mean", *means]])

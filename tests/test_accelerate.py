@@ -29,7 +29,8 @@ CALLS = """
     S @ T[:, :0]; S.tobsr() @ x; S.tocsr(); S.tocsc(); S.T.tocsr(); S.tocoo(); S.toarray(); S + T
     S[[3, -1, 3]]; S[:, [3, -1, 3]]; S[[]]; S[x != 0]; S[np.arange(9)]; S[:, np.arange(9)]
     S.sum(0); S.sum(1); S.sum(); S[:, :8].mean(1); S.sum(1, dtype="c16"); S.max(1); S.diagonal()
-    S @ x[1:]; S @ T[1:]; S[[9]]; S @ x.astype(object); S @ x.astype(str); S.tocsc(wrong=1)
+    S @ x[1:]; x[1:] @ S; X.T[None] @ S; X.T[:1] @ S; x[0, ...] @ S; x @ S.tocoo()
+    x * S; X.T * S; S @ T[1:]; S[[9]]; S @ x.astype(object); S @ x.astype(str); S.tocsc(wrong=1)
 """
 
 
@@ -140,7 +141,8 @@ def test_scipys_loops_are_not_run(rng, kind, monkeypatch):
 @KINDS
 def test_every_change_in_place_is_seen(rng, kind):
     changes = """S.data *= 2; S.data = S.data + 1; S.indices[:] = S.indices[::-1]; S.indptr[1] = 0
-        S.sum_duplicates(); S[0, 0] = 5; S.setdiag(0); S.eliminate_zeros(); S *= 3; S.resize(7, 12)"""
+        S.sum_duplicates(); S[0, 0] = 5; S.setdiag(0); S.eliminate_zeros(); S *= 3
+        S.resize(7, 12)"""
     S = untidy(rng, kind, "f8")
     with ct.accelerate():
         for change in changes.replace("\n", ";").split(";"):
@@ -246,9 +248,10 @@ def switch_and_multiply(seed):
             np.testing.assert_array_equal(S @ x, expected)
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_threads_and_child_processes():
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+def test_threads_and_fork():
+    context = multiprocessing.get_context("fork")
     with ThreadPoolExecutor(3) as pool:
         running = pool.map(switch_and_multiply, range(6))
         child = context.Process(target=ct.accelerate)

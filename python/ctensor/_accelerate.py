@@ -17,36 +17,44 @@ from ctensor._extras import require
 from ctensor._interop.sharing import arrays_of, compressed
 
 _BY_COLUMNS = {"csr": False, "csc": True}  # BSR has the same base class, and stays scipy's
+_BOOL = np.dtype(bool)
+_KEPT_BY_BOTH = frozenset(map(np.dtype, ("f4", "f8", "c8", "c16", "i4", "i8")))  # in a product
 
 # ---- Between scipy's matrices and ours ----
 
 
 def _borrow(matrix: Any, values: Any) -> SparseTensor:
-    if values.dtype.kind == "b":  # scipy counts a True that is stored twice as 2
+    if values.dtype is _BOOL:  # scipy counts a True that is stored twice as 2
         values = values.view(np.uint8)
+    shape = matrix._shape if len(matrix._shape) == 2 else (1, *matrix._shape)
     by_columns = _BY_COLUMNS[matrix._format]
-    return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, matrix._shape_as_2d)
+    return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, shape)
 
 
 def _check(*operands: Any) -> None:
     """Raise ValueError for indices that would lead scipy's loops out of its arrays."""
     for matrix in operands:
-        if not hasattr(matrix, "_shape_as_2d") or matrix._format not in _BY_COLUMNS:
+        if getattr(matrix, "_format", None) not in _BY_COLUMNS or not hasattr(matrix, "_shape"):
             continue
-        stored = matrix.indptr[-1] if len(matrix.indptr) else 0
-        indices = matrix.indices[: min(stored, len(matrix.data))]
-        try:  # the values do not matter, and may have a dtype that ctensor lacks
-            compressed(matrix._format, indices, indices, matrix.indptr, matrix._shape_as_2d, None)
-        except ValueError as error:
-            raise ValueError(f"this {type(matrix).__name__} is damaged: {error}") from None
+        stand_in = matrix.indices[: len(matrix.data)]  # for values of a dtype that ctensor may lack
+        try:
+            _borrow(matrix, stand_in)._check()
+        except ValueError:
+            _name_damage(matrix, stand_in[: matrix.indptr[-1] if len(matrix.indptr) else 0])
+
+
+def _name_damage(matrix: Any, indices: Any) -> None:
+    try:
+        compressed(matrix._format, indices, indices, matrix.indptr, (1, *matrix._shape)[-2:], None)
+    except ValueError as error:
+        raise ValueError(f"this {type(matrix).__name__} is damaged: {error}") from None
 
 
 def _assemble(kind: Any, arrays: Any, shape: tuple[int, ...], dtype: Any, *sources: Any) -> Any:
-    """A matrix of scipy's class `kind`, with indices as wide as scipy would make them."""
+    """A matrix of scipy's class `kind`. As in scipy, a source with wide indices passes them on."""
     values, *indices = arrays
-    given = [array for source in sources for array in (source.indices, source.indptr)]
-    index = sources[0]._get_index_dtype(given, max(len(values), *shape))
-    indices = [array.astype(index, copy=False) for array in indices]
+    if any(8 in (source.indices.itemsize, source.indptr.itemsize) for source in sources):
+        indices = [array.astype(np.int64, copy=False) for array in indices]
     return kind((values.astype(dtype, copy=False), *indices), shape=shape)
 
 
@@ -75,17 +83,31 @@ class _NotOurs(TypeError):
     """For a case that ctensor cannot match exactly."""
 
 
+def _product(tensor: SparseTensor, dtype: np.dtype[Any], dense: Any) -> Any:
+    """`tensor @ dense` in scipy's dtype, where scipy's matrix has `dtype`."""
+    dtype = _result_type(dtype, dense.dtype)
+    # Our sums of narrow integers are wider than scipy's. Cut down, they wrap in the same way.
+    return (tensor @ dense.astype(dtype, copy=False)).astype(dtype, copy=False)
+
+
 def _times_dense(matrix: Any, dense: Any) -> Any:
     if type(dense) is not np.ndarray:
         raise _NotOurs
-    values = matrix.data
-    dtype = _result_type(values.dtype, dense.dtype)
-    product: Any = _borrow(matrix, values) @ (
-        dense if dense.dtype is dtype else dense.astype(dtype)
-    )
-    if product.dtype is not dtype:  # our sums of narrow integers are wider; cut, they wrap alike
-        product = product.astype(dtype, copy=False)
-    return product if len(matrix._shape) == 2 else product[0]
+    values, shape, dtype = matrix.data, matrix._shape, dense.dtype
+    if values.dtype is dtype and dtype in _KEPT_BY_BOTH and len(shape) == 2:
+        by_columns = _BY_COLUMNS[matrix._format]  # written out: a small product feels every call
+        return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, shape) @ dense
+    product = _product(_borrow(matrix, values), values.dtype, dense)
+    return product if len(shape) == 2 else product[0]
+
+
+def _dense_times(matrix: Any, dense: Any) -> Any:
+    """Saves scipy's transpose, which takes longer to make than a small product."""
+    if type(dense) is not np.ndarray or matrix._format not in _BY_COLUMNS:
+        return None
+    if dense.ndim not in (1, 2) or matrix.ndim != 2:
+        return None
+    return _product(_borrow(matrix, matrix.data).T, matrix.data.dtype, dense.T).T
 
 
 def _times_sparse(matrix: Any, other: Any) -> Any:
@@ -136,6 +158,7 @@ def _check_unless(flag: str, matrix: Any) -> None:
 
 # For each of scipy's modules and classes, the methods to replace.
 _REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
+    ("_base", "_spbase"): {"_rmatmul_dispatch": _dense_times},
     ("_compressed", "_cs_matrix"): {
         "_matmul_vector": _times_dense,
         "_matmul_multivector": _times_dense,
@@ -152,7 +175,7 @@ _REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
 }
 
 # What else the replacements use.
-_PRIVATE = "_format _shape _shape_as_2d _get_index_dtype _csr_container _csc_container"
+_PRIVATE = ("_format", "_shape", "_csr_container", "_csc_container")
 
 
 def _with_fallback(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
@@ -175,7 +198,7 @@ def _find_methods() -> dict[tuple[type, str], Callable[..., Any]]:
     """scipy's own methods, by class and name. Raises if any that we lean on is gone."""
     sp = require("scipy.sparse", "scipy")
     sample, methods = sp.csr_array((1, 1)), {}
-    missing = [name for name in _PRIVATE.split() if not hasattr(sample, name)]
+    missing = [name for name in _PRIVATE if not hasattr(sample, name)]
     if not hasattr(getattr(sp, "_sputils", None), "upcast_char"):
         missing.append("upcast_char")
     for (module, kind), names in _REPLACEMENTS.items():
