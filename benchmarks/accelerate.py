@@ -109,6 +109,8 @@ METHODS = {
     "S[8 ids]": lambda S, given: S[given["ids"][:8]],
     "S.sum(1)": lambda S, given: S.sum(1),
     "S + S": lambda S, given: S + S,
+    "S - U": lambda S, given: S - given["U"],
+    "S * U": lambda S, given: S * given["U"],
 }
 
 
@@ -116,7 +118,13 @@ def operands(S):
     rng, (rows, columns) = np.random.default_rng(0), S.shape
     shapes = {"x": columns, "y": rows, "X": (columns, 8), "Y": (8, rows)}
     dense = {name: (3 * rng.random(shape)).astype(S.dtype) for name, shape in shapes.items()}
-    return {**dense, "T": S.T.tocsr(), "row": S[:1], "ids": rng.integers(rows, size=rows // 2)}
+    return {
+        **dense,
+        "T": S.T.tocsr(),
+        "row": S[:1],
+        "U": S[::-1],
+        "ids": rng.integers(rows, size=rows // 2),
+    }
 
 
 def both_ways(call, rounds):

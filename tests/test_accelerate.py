@@ -26,7 +26,8 @@ CALLS = """
     S @ x; x @ S; S @ X; X.T @ S; S @ X[:, :1]; S @ X[:, :0]; S @ X[::-1, ::2]; S @ x.tolist()
     S @ np.asfortranarray(X); S @ np.ma.array(x); S @ X.view(np.matrix); S.dot(x.astype("f2"))
     S @ x.astype(x.dtype.newbyteorder()); S @ T; S @ T.T; S @ T.tocoo(); T.todia() @ S; S * T
-    S @ T[:, :0]; S.tobsr() @ x; S.tocsr(); S.tocsc(); S.T.tocsr(); S.tocoo(); S.toarray(); S + T
+    S @ T[:, :0]; S.tobsr() @ x; S.tocsr(); S.tocsc(); S.T.tocsr(); S.tocoo(); S.toarray()
+    S + T; S - T; S - S; S + T.T; S - T.tocoo(); S + T[1:]
     S[[3, -1, 3]]; S[:, [3, -1, 3]]; S[[]]; S[x != 0]; S[np.arange(9)]; S[:, np.arange(9)]
     S.sum(0); S.sum(1); S.sum(); S[:, :8].mean(1); S.sum(1, dtype="c16"); S.max(1); S.diagonal()
     S @ x[1:]; x[1:] @ S; X.T[None] @ S; X.T[:1] @ S; x[0, ...] @ S; x @ S.tocoo()
@@ -60,7 +61,7 @@ def untidy(rng, kind, dtype, index="i4", side=9, entries=30):
 
 
 def outcome(call, operands, enabled):
-    """All that a caller can tell of the result, but for the order within a product's rows."""
+    """All that a caller can tell of the result, but for the order within computed rows."""
     operands = pickle.loads(operands)  # scipy may sort them
     try:
         with ct.accelerate(enabled):
@@ -76,7 +77,9 @@ def outcome(call, operands, enabled):
         (a.dtype, a.shape, a.flags.writeable, any(np.shares_memory(a, b) for b in given))
         for a in arrays
     ]
-    return type(result), facts, result.toarray(), () if "@" in call or "*" in call else arrays
+    if isinstance(result, sp.spmatrix):  # whose index dtype may rest on memory never written
+        facts = [facts[0], *(fact[1:] for fact in facts[1:])]
+    return type(result), facts, result.toarray(), () if {*"@*+-"} & {*call.split()} else arrays
 
 
 def assert_as_without(calls, **operands):
@@ -100,7 +103,7 @@ def test_large_matrices_with_nan_and_infinity(rng, kind):
     x, X = numbers(rng, 400, "f8"), numbers(rng, (400, 11), "f8")
     S.data[:2], T.data[-1], x[7], X[7, 0] = (np.nan, np.inf), np.inf, np.inf, np.nan
     calls = "S @ x; x @ S; S @ X; X.T @ S; S @ T; S.T.asformat(S.format); S[x > 0]; S.sum(1)"
-    assert_as_without(calls, S=S, T=T, x=x, X=X)
+    assert_as_without(calls + "; S - T", S=S, T=T, x=x, X=X)
 
 
 @KINDS
@@ -136,6 +139,24 @@ def test_scipys_loops_are_not_run(rng, kind, monkeypatch):
         np.testing.assert_array_equal(
             result.tocoo().toarray() if sp.issparse(result) else result, right
         )
+
+
+def test_a_subclass_keeps_its_own_methods():
+    class Doubling(sp.csr_array):
+        def _matmul_vector(self, other):
+            return 2 * super()._matmul_vector(other)
+
+    S = Doubling(np.eye(2))
+    with ct.accelerate():
+        assert (S @ np.ones(2)).tolist() == [2, 2]
+        assert type(S @ S) is type(S + S) is type(S[[0]]) is Doubling
+
+
+def test_turning_it_off_leaves_scipy_as_it_was():
+    before = [dict(vars(kind)) for kind in sp.csr_array.__mro__]
+    with ct.accelerate():
+        assert is_on()
+    assert [vars(kind) for kind in sp.csr_array.__mro__] == before
 
 
 @KINDS

@@ -4,6 +4,7 @@ A few methods of the class behind those types are replaced. A replacement borrow
 arrays for that one call, so there is nothing to go stale, to be pickled or to keep them alive.
 """
 
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -17,14 +18,14 @@ from ctensor._extras import require
 from ctensor._interop.sharing import arrays_of, compressed
 
 _BY_COLUMNS = {"csr": False, "csc": True}  # BSR has the same base class, and stays scipy's
-_BOOL = np.dtype(bool)
+_SUMS = {"_plus_": operator.add, "_minus_": operator.sub}
 _KEPT_BY_BOTH = frozenset(map(np.dtype, ("f4", "f8", "c8", "c16", "i4", "i8")))  # in a product
 
 # ---- Between scipy's matrices and ours ----
 
 
 def _borrow(matrix: Any, values: Any) -> SparseTensor:
-    if values.dtype is _BOOL:  # scipy counts a True that is stored twice as 2
+    if values.dtype.kind == "b":  # scipy counts a True that is stored twice as 2
         values = values.view(np.uint8)
     shape = matrix._shape if len(matrix._shape) == 2 else (1, *matrix._shape)
     by_columns = _BY_COLUMNS[matrix._format]
@@ -94,18 +95,29 @@ def _times_dense(matrix: Any, dense: Any) -> Any:
     if type(dense) is not np.ndarray:
         raise _NotOurs
     values, shape, dtype = matrix.data, matrix._shape, dense.dtype
-    if values.dtype is dtype and dtype in _KEPT_BY_BOTH and len(shape) == 2:
+    if values.dtype == dtype and dtype in _KEPT_BY_BOTH and len(shape) == 2:
         by_columns = _BY_COLUMNS[matrix._format]  # written out: a small product feels every call
         return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, shape) @ dense
     product = _product(_borrow(matrix, values), values.dtype, dense)
     return product if len(shape) == 2 else product[0]
 
 
-def _dense_times(matrix: Any, dense: Any) -> Any:
-    """Saves scipy's transpose, which takes longer to make than a small product."""
-    if type(dense) is not np.ndarray or matrix._format not in _BY_COLUMNS:
-        return None
-    if dense.ndim not in (1, 2) or matrix.ndim != 2:
+def _is_plain_product(matrix: Any, dense: Any) -> bool:
+    """Whether scipy's steps before a product, which outlast a small one, can be skipped."""
+    return (
+        type(dense) is np.ndarray
+        and 0 < dense.ndim < 3
+        and type(matrix) in _switch.scipys_classes  # a subclass may have changed those steps
+        and len(matrix._shape) == 2
+    )
+
+
+def _matmul(matrix: Any, dense: Any) -> Any:
+    return _times_dense(matrix, dense) if _is_plain_product(matrix, dense) else None
+
+
+def _rmatmul(matrix: Any, dense: Any) -> Any:
+    if not _is_plain_product(matrix, dense):
         return None
     return _product(_borrow(matrix, matrix.data).T, matrix.data.dtype, dense.T).T
 
@@ -119,6 +131,16 @@ def _times_sparse(matrix: Any, other: Any) -> Any:
     left, right = (_borrow(x, x.data.astype(sums, copy=False)) for x in (matrix, other))
     product = left @ right
     return _hand_over(product, dtype, matrix, other) if product.nnz else None
+
+
+def _combine(matrix: Any, other: Any, op: str) -> Any:
+    if op not in _SUMS or matrix.ndim != 2 or other.shape != matrix.shape:
+        raise _NotOurs
+    if matrix.dtype != other.dtype or matrix.dtype.kind not in "fi":  # the rest gain nothing
+        raise _NotOurs
+    other = other.asformat(matrix._format)
+    total = _SUMS[op](_borrow(matrix, matrix.data), _borrow(other, other.data))
+    return _hand_over(total, matrix.dtype, matrix, other)
 
 
 def _convert(format: str, matrix: Any, copy: bool = False) -> Any:
@@ -139,7 +161,7 @@ def _pick_lines(matrix: Any, ids: Any) -> Any:
 
 
 def _reduce_lines(matrix: Any, ufunc: Any, data: Any = None) -> Any:
-    if ufunc is not np.add or data is not None or matrix.dtype.kind not in "fc":
+    if ufunc is not np.add or data is not None or matrix.dtype.kind != "f":
         return None  # numpy's loop, which checks its indices
     tensor = _borrow(matrix, matrix.data)
     return slice(None), tensor.sum(int(tensor.format == "csr"))
@@ -158,8 +180,10 @@ def _check_unless(flag: str, matrix: Any) -> None:
 
 # For each of scipy's modules and classes, the methods to replace.
 _REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
-    ("_base", "_spbase"): {"_rmatmul_dispatch": _dense_times},
     ("_compressed", "_cs_matrix"): {
+        "__matmul__": _matmul,
+        "_rmatmul_dispatch": _rmatmul,
+        "_binopt": _combine,
         "_matmul_vector": _times_dense,
         "_matmul_multivector": _times_dense,
         "_matmul_sparse": _times_sparse,
@@ -168,11 +192,14 @@ _REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
         "sort_indices": partial(_check_unless, "_has_sorted_indices"),
         "sum_duplicates": partial(_check_unless, "_has_canonical_format"),
         **dict.fromkeys(("toarray", "tocoo", "diagonal", "eliminate_zeros"), _only_check),
-        **dict.fromkeys(("_add_dense", "_binopt", "_minor_index_fancy"), _only_check),
+        **dict.fromkeys(("_add_dense", "_minor_index_fancy"), _only_check),
     },
     ("_csr", "_csr_base"): {"tocsc": partial(_convert, "csc"), "tobsr": _only_check},
     ("_csc", "_csc_base"): {"tocsr": partial(_convert, "csr")},
 }
+
+# Those that their class may inherit.
+_INHERITED = ("__matmul__", "_rmatmul_dispatch")
 
 # What else the replacements use.
 _PRIVATE = ("_format", "_shape", "_csr_container", "_csc_container")
@@ -194,17 +221,19 @@ def _with_fallback(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Call
 # ---- The switch ----
 
 
-def _find_methods() -> dict[tuple[type, str], Callable[..., Any]]:
-    """scipy's own methods, by class and name. Raises if any that we lean on is gone."""
-    sp = require("scipy.sparse", "scipy")
+def _find_replacements(sp: Any) -> dict[tuple[type, str], Callable[..., Any]]:
+    """The new methods, by class and name. Raises if anything that they lean on is gone."""
     sample, methods = sp.csr_array((1, 1)), {}
     missing = [name for name in _PRIVATE if not hasattr(sample, name)]
     if not hasattr(getattr(sp, "_sputils", None), "upcast_char"):
         missing.append("upcast_char")
-    for (module, kind), names in _REPLACEMENTS.items():
+    for (module, kind), replacements in _REPLACEMENTS.items():
         owner: Any = getattr(getattr(sp, module, None), kind, object)
-        methods |= {(owner, name): vars(owner)[name] for name in names if name in vars(owner)}
-        missing += [f"{kind}.{name}" for name in names if name not in vars(owner)]
+        for name, ours in replacements.items():
+            if name in vars(owner) or (name in _INHERITED and hasattr(owner, name)):
+                methods[owner, name] = _with_fallback(ours, getattr(owner, name))
+            else:
+                missing.append(f"{kind}.{name}")
     if missing:
         raise ImportError(
             f"accelerate() does not work with scipy {require('scipy', 'scipy').__version__}, which "
@@ -219,20 +248,30 @@ class _Switch:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.requests: list[Acceleration] = []
-        self.originals: dict[tuple[type, str], Callable[..., Any]] = {}
+        self.originals: dict[tuple[type, str], Any] = {}  # None for one that was inherited
+        self.scipys_classes: tuple[type, ...] = ()
 
     def settle(self, requests: "list[Acceleration]") -> None:
-        wanted = bool(requests) and requests[-1]._enabled
-        if wanted and not self.originals:
-            self.originals = _find_methods()
-            ours = {name: f for methods in _REPLACEMENTS.values() for name, f in methods.items()}
-            for (owner, name), theirs in self.originals.items():
-                setattr(owner, name, _with_fallback(ours[name], theirs))
-        elif not wanted:
-            for (owner, name), theirs in self.originals.items():
-                setattr(owner, name, theirs)
-            self.originals = {}
+        if not (requests and requests[-1]._enabled):
+            self.turn_off()
+        elif not self.originals:
+            self.turn_on()
         self.requests = requests
+
+    def turn_on(self) -> None:
+        sp = require("scipy.sparse", "scipy")
+        self.scipys_classes = sp.csr_array, sp.csc_array, sp.csr_matrix, sp.csc_matrix
+        for (owner, name), method in _find_replacements(sp).items():
+            self.originals[owner, name] = vars(owner).get(name)
+            setattr(owner, name, method)
+
+    def turn_off(self) -> None:
+        while self.originals:
+            (owner, name), theirs = self.originals.popitem()
+            if theirs:
+                setattr(owner, name, theirs)
+            else:
+                delattr(owner, name)
 
 
 _switch = _Switch()
