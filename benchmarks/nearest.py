@@ -7,7 +7,8 @@ python benchmarks/nearest.py masked-dense DATA
 python benchmarks/nearest.py masked-sparse DATA
 python benchmarks/nearest.py refusal DATA
 
-DATA holds bench/*.npz and tables/organisations.txt.gz. The whole product is in operations.py.
+DATA holds bench/*.npz and tables/organisations.txt.gz. The whole product is in operations.py;
+its target is 1.5x scipy on one thread and 2.5x on two.
 """
 
 import argparse
@@ -27,11 +28,11 @@ import harness
 
 TARGETS = {
     "top-k": "at k = 10, a geometric mean of 1.5x the faster peer, and none below 0.95x",
-    "one-query": "none; a plan's time must not grow with B",
-    "scale": "under 100 MB, and ten times the rows in ten times the time",
+    "one-query": "none",
+    "scale": "under 100 MB; time in step with the queries, and not with the size of a plan",
     "masked-dense": "1.5x torch",
     "masked-sparse": "3x scipy",
-    "refusal": "a MemoryError in a time that does not grow with the result",
+    "refusal": "a MemoryError in a time that grows with the operands, not with the result",
 }
 PRODUCTS = 100_000_000  # each search is cut to the queries that make about this many
 GRAPHS = ["cora", "snap_slashdot0902", "snap_ego_twitter"]
@@ -154,6 +155,15 @@ def scale(options):
         seconds = harness.race({"ctensor": call}, rounds=options.rounds)["ctensor"]
         rows.append([queries.shape[0], seconds * 1e3, megabytes])
     harness.print_table(["names", "ms", "MB"], rows)
+
+    calls = {}  # one query, against the names and against ten times as many that it does not touch
+    for copies in (1, 10):
+        more = ct.sparse(sp.block_diag([everything.to_scipy()] * copies, "csr"))
+        queries = [more[i : i + 1] for i in range(0, everything.shape[0], 300)]
+        calls[more.shape[0]] = each(ct.matmul_top_k, queries, more.T.optimize(), options.k)
+    seconds = harness.race(calls, rounds=options.rounds + 1)
+    rows = [[count, 1e6 * total / len(queries)] for count, total in seconds.items()]
+    harness.print_table(["names in the plan", "us a query"], rows)
 
 
 def masked_dense(options):
