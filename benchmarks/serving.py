@@ -305,7 +305,7 @@ def pruned_layers(X, paths):
     rng, width, table = np.random.default_rng(0), 2000, []
     X = ct.from_rows(columns_of(evenly_filled(X, max(BATCHES)), width), width)
     body = "T = MatMul(X, first) U = Relu(T) V = MatMul(U, second) W = Relu(V) Y = MatMul(W, last)"
-    for side, density in product((512, 1024, 2048), (0.145, 0.1, 0.05)):
+    for side, density in product((512, 1024, 2048), (0.12, 0.1, 0.05)):
         shapes = {"first": (width, side), "second": (side, side), "last": (side, CLASSES)}
         weights = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
         zeros, sessions = rng.random((side, side)) > density, {}
@@ -313,7 +313,7 @@ def pruned_layers(X, paths):
             weights["second"][zeros] = blank
             sessions[name] = open_session(model(body, f"float[N, {width}] X", **weights))
             assert ("runs as a plan" in sessions[name].explain()) == (name == "plan")
-        row = [f"{side} x {side}", f"{1 - density:.1%}"]
+        row = [f"{side} x {side}", f"{1 - density:.0%}"]
         for rows in BATCHES:
             calls = {
                 n: functools.partial(s.run, None, {"X": X[:rows]}) for n, s in sessions.items()

@@ -57,6 +57,7 @@ class Fills:
         self, model: onnx.ModelProto, readers: _Readers, inputs: Iterable[Input], fill: float | None
     ) -> None:
         self._readers = readers
+        self._has_xgboost = any(map(_is_xgboost, all_nodes(model.graph.node)))
         self._chosen = (
             _recorded(model) if fill is None else Reading(fill, f"fill={fill:g} is given")
         )
@@ -117,7 +118,7 @@ class Fills:
 
     def _trees_after(self, name: str) -> list[NodeProto]:
         """XGBoost's trees that `name` reaches while it could still be a sparse matrix."""
-        nodes = downstream(name, self._readers, _keeps_sparse)
+        nodes = downstream(name, self._readers, _keeps_sparse) if self._has_xgboost else []
         return list(filter(_is_xgboost, all_nodes(nodes)))
 
     def _other_readers(self, name: str) -> list[NodeProto]:

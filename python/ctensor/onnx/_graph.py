@@ -56,17 +56,17 @@ def class_labels(node: NodeProto) -> Array:
 
 def bodies(node: NodeProto) -> Iterator[onnx.GraphProto]:
     """A node's subgraphs."""
-    for found in node.attribute:
+    for found in node.attribute[:]:
         yield from [found.g] if found.type == found.GRAPH else found.graphs
 
 
-def reads(node: NodeProto) -> Iterator[str]:
+def reads(node: NodeProto) -> list[str]:
     """The values that a node reads, with every name that its subgraphs mention."""
-    yield from filter(None, node.input)
+    names = list(filter(None, node.input[:]))  # a slice is quicker than protobuf's iterator
     for body in bodies(node):
-        yield from (output.name for output in body.output)
-        for inner in body.node:
-            yield from reads(inner)
+        names += [output.name for output in body.output]
+        names += [name for inner in body.node for name in reads(inner)]
+    return names
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:

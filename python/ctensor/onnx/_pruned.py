@@ -15,8 +15,8 @@ from onnx import NodeProto
 
 # A smaller layer saves less than it costs to leave ONNX Runtime and return, about 10 us.
 _FEWEST_WEIGHTS = 1 << 18
-# Above this share of non-zero weights, the dense product is as quick on a large batch.
-_HIGHEST_DENSITY = 0.15
+# With a little more than this share of non-zero weights, ONNX Runtime is as quick on a large batch.
+_HIGHEST_DENSITY = 1 / 8
 
 
 def add_plan_stages(r: Rewriter) -> None:

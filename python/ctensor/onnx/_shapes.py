@@ -39,6 +39,9 @@ class Type:
         return shape.index(ROWS) if shape.count(ROWS) == 1 else None
 
 
+_UNKNOWN = Type()
+
+
 def _type_of(value: onnx.ValueInfoProto) -> Type:
     return Type(declared_dtype(value), declared_shape(value))
 
@@ -125,6 +128,8 @@ class Shapes:
             if name in batched:
                 declared = Type(declared.dtype, (rows, *(declared.shape or (None, None))[1:]))
             self._types[name] = declared
+        self._inferred: dict[object, list[Type]] = {}
+        self._small: dict[str, Array | None] = {}
         self._sizes: dict[str, Array] = {}  # values that are computed from shapes alone
         self._varying = set(batched)  # values that hold something of the rows
         self.obstacle: str | None = None  # the first node that may mix rows
@@ -137,7 +142,7 @@ class Shapes:
                 self.obstacle = "an output that is as wide as the longest text"
 
     def __getitem__(self, name: str) -> Type:
-        return self._types.get(name, Type())
+        return self._types.get(name, _UNKNOWN)
 
     def row_axis(self, name: str) -> int | None:
         """Where the rows of `name` lie; None if it is the same for any rows."""
@@ -145,10 +150,13 @@ class Shapes:
 
     def small_value(self, name: str) -> Array | None:
         """The value of a small constant, or of something computed from shapes."""
-        size = _size(self[name].shape)
-        if name in self._sizes or size is None or size > _SMALL:
+        if name in self._sizes or name in self._varying:
             return self._sizes.get(name)
-        return self._graph.constant(name)
+        if name not in self._small:
+            size = _size(self[name].shape)
+            is_small = size is not None and size <= _SMALL
+            self._small[name] = self._graph.constant(name) if is_small else None
+        return self._small[name]
 
     def integers(self, node: NodeProto, name: str, position: int) -> Array | None:
         """An argument that older operator sets hold in an attribute and newer ones in an input."""
@@ -174,6 +182,20 @@ class Shapes:
             self._varying.update(node.output)
 
     def _infer(self, node: NodeProto) -> list[Type]:
+        """A deep graph repeats a few kinds of node, and each question to onnx takes 50 us."""
+        values = map(self.small_value, node.input)
+        question = (
+            operator(node),
+            tuple(map(bool, [*node.input, *node.output])),
+            tuple(found.SerializeToString() for found in node.attribute),
+            tuple(map(self.__getitem__, node.input)),
+            tuple(None if value is None else value.tobytes() for value in values),
+        )
+        if question not in self._inferred:
+            self._inferred[question] = self._ask_onnx(node)
+        return self._inferred[question]
+
+    def _ask_onnx(self, node: NodeProto) -> list[Type]:
         types, data = {}, {}
         for name in filter(None, node.input):
             known = self[name]
@@ -198,8 +220,10 @@ class Shapes:
             if shape is None or None in shape:
                 return None
             return np.array(shape, np.int64)[attribute(node, "start") : attribute(node, "end")]
+        if self._sizes.keys().isdisjoint(node.input):
+            return None
         values: list[Any] = [self.small_value(name) for name in node.input]
-        if self._sizes.keys().isdisjoint(node.input) or any(value is None for value in values):
+        if any(value is None for value in values):
             return None
         if kind == "Gather" and node.input[1] not in self._sizes:
             return np.asarray(values[0][values[1]])

@@ -60,11 +60,17 @@ def dense_columns(r: Rewriter, view: View, columns: Array) -> str:
 
 
 def _too_far_to_fold(view: View, used: Array, weights: Array) -> Array:
+    far = np.zeros(len(used), bool)
     if view.dtype.kind != "f" or not view.shift.any():
-        return np.zeros(len(used), bool)
-    largest = np.maximum(weights.max(axis=1, initial=1), -weights.min(axis=1, initial=0))
+        return far
+
+    def largest(rows: Array, axis: int | None) -> Any:
+        return np.maximum(rows.max(axis, initial=1), -rows.min(axis, initial=0))
+
     limit = _LARGEST_FLOAT64_SHIFT if view.dtype == _FLOAT64 else _LARGEST_SHIFT
-    far: Array = np.abs(pick(view.shift, used)) * largest > limit
+    shifts = np.broadcast_to(np.abs(pick(view.shift, used)), far.shape)
+    suspects = np.flatnonzero(shifts * largest(weights, None) > limit)  # numpy is slow row by row
+    far[suspects] = shifts[suspects] * largest(weights[suspects], 1) > limit
     return far
 
 
@@ -103,7 +109,10 @@ def add_product_stages(r: Rewriter) -> None:
     for product in r.products:
         groups[product.source, product.dtype, product.weights.dtype].append(product)
     for group in groups.values():
-        used = np.unique(np.concatenate([p.used for p in group])) if group[1:] else group[0].used
+        is_used = np.zeros(group[0].height, bool)
+        for product in group:
+            is_used[product.used] = True
+        used = np.flatnonzero(is_used)
         merged_size = len(used) * sum(product.weights.shape[1] for product in group)
         if merged_size <= 2 * sum(product.weights.size for product in group):
             _add_stages(r, group, used)
@@ -144,7 +153,8 @@ def _add_stages(r: Rewriter, group: list[Product], used: Array) -> None:
         table[used] = np.arange(1, len(used) + 1)
     weights = _aligned_zeros((len(used) + 1 if compact else first.height, width), working)
     for product, stop in zip(group, np.cumsum(widths), strict=True):
-        weights[table[product.used], stop - product.weights.shape[1] : stop] = product.weights
+        places = slice(None) if len(product.used) == first.height else table[product.used]
+        weights[places, stop - product.weights.shape[1] : stop] = product.weights
 
     bias = np.concatenate([product.bias for product in group])
     constants = table if compact else None, weights, bias if bias.any() else None, first.dtype
