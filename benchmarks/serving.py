@@ -226,8 +226,11 @@ def against_dense(X, paths):
 
 def opening(X, paths):
     print("Seconds to open, and the memory that a session keeps\n")
-    table = []
-    for name, path in paths.items():
+    table, deep = [], next(iter(paths.values())).with_name("deep.onnx")
+    steps = " ".join(f"v{i + 1} = Tanh(v{i})" for i in range(1999))
+    weights = np.ones((12, 2), np.float32)
+    deep.write_bytes(model(f"v0 = MatMul(X, W) {steps}", outputs="v1999", W=weights))
+    for name, path in (paths | {"2,000 small nodes": deep}).items():
         calls = {
             "ours": functools.partial(open_session, path),
             "theirs": functools.partial(onnxruntime.InferenceSession, path, options()),

@@ -10,11 +10,12 @@ from ctensor._ctensor import SparseTensor
 from ctensor.onnx import _padded, _verify
 from ctensor.onnx._batches import Batching
 from ctensor.onnx._fill import METADATA_KEY, Fills, check_fill
-from ctensor.onnx._graph import Graph, in_order, nodes_for, readers_of, reads
+from ctensor.onnx._graph import Graph, in_order, is_trees, nodes_for, readers_of, reads
 from ctensor.onnx._loading import Model
 from ctensor.onnx._rewriter import Blocked, Rewriter
 from ctensor.onnx._signature import Input, inputs_of, matrices_among, sparse_key
 from ctensor.onnx._source import Source
+from ctensor.onnx._stages import Densifier
 from ctensor.onnx._walk import rewrite
 from onnx import TensorProto, ValueInfoProto, helper
 
@@ -96,13 +97,17 @@ def _replace_stages(r: Rewriter, matrices: dict[str, _padded.Padded]) -> None:
             return r.stages[name].sources
         return reads(r.makers[name]) if name in r.makers else ()
 
+    readers = readers_of(r.makers.values())
     for name in filter(r.stages.__contains__, in_order(r.graph.outputs, sources)):
         stage = r.stages[name]
         if stage.function not in _padded.NODES_FOR:
             raise Blocked(f"{stage.origin} has no padded form")
+        write = _padded.NODES_FOR[stage.function]
+        if stage.function is Densifier.densify and any(map(is_trees, readers.get(name, ()))):
+            write = _padded.densify_for_trees  # their rule makes a matrix for them alone
         operands = (matrices.get(source, source) for source in stage.sources)
         try:
-            result = _padded.NODES_FOR[stage.function](r, *stage.constants, *operands)
+            result = write(r, *stage.constants, *operands)
         except Blocked as reason:
             raise Blocked(f"{stage.origin} {reason}") from None
         if isinstance(result, str):

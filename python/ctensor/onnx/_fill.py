@@ -13,7 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 import onnx
-from ctensor.onnx._graph import ENCODERS, Array, all_nodes, attribute, downstream, operator, title
+from ctensor.onnx._graph import (
+    ENCODERS,
+    Array,
+    all_nodes,
+    attribute,
+    downstream,
+    is_trees,
+    operator,
+    title,
+)
 from ctensor.onnx._signature import Input
 from onnx import NodeProto
 
@@ -135,7 +144,7 @@ class Fills:
 
     def _leads_to_trees(self, node: NodeProto) -> bool:
         later = downstream(node.output[0], self._readers, _passes_nan)
-        return any(map(_is_trees, all_nodes(later)))
+        return any(map(is_trees, all_nodes(later)))
 
     def _check_encoders(self, model: onnx.ModelProto) -> str | None:
         """The zeros that the graph itself makes stood for absent entries in training too."""
@@ -182,19 +191,15 @@ def _carries(node: NodeProto) -> bool:
 
 
 def _keeps_sparse(node: NodeProto) -> bool:
-    return not (operator(node).startswith((*_SUMS, "Shape")) or _centres(node) or _is_trees(node))
+    return not (operator(node).startswith((*_SUMS, "Shape")) or _centres(node) or is_trees(node))
 
 
 def _passes_nan(node: NodeProto) -> bool:
-    return operator(node) not in ("Imputer", "IsNaN", "Shape", "Where") and not _is_trees(node)
-
-
-def _is_trees(node: NodeProto) -> bool:
-    return operator(node).startswith("TreeEnsemble")
+    return operator(node) not in ("Imputer", "IsNaN", "Shape", "Where") and not is_trees(node)
 
 
 def _is_xgboost(node: NodeProto) -> bool:
-    if not _is_trees(node):
+    if not is_trees(node):
         return False
     if node.op_type == "TreeEnsemble":
         return _LESS in attribute(node, "nodes_modes", ())

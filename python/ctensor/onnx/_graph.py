@@ -77,6 +77,11 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
             yield from all_nodes(body.node)
 
 
+def is_trees(node: NodeProto) -> bool:
+    """Whether a node is one of the three tree operators."""
+    return operator(node).startswith("TreeEnsemble")
+
+
 def is_random(node: NodeProto) -> bool:
     """Whether a node may give another result each time. Dropout does only while it trains."""
     drawn = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))

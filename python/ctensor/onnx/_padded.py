@@ -40,16 +40,17 @@ class Padded:
 def enter(r: Rewriter, ids: str, values: str, width: int, dtype: np.dtype[Any]) -> Padded:
     """The matrix that is fed. Gather alone would count a negative id from the end."""
     allowed = r.add_node("Clip", ids, np.array(-1), np.array(width - 1))
-    excess = r.add_node("Abs", r.add_node("Sub", ids, allowed))
-    ones = _require_zero(r, excess, 1, f"{ids} must be from -1 to {width - 1}")
+    excess = r.add_node("Sub", ids, allowed)
+    one = _require_zero(r, excess, 1, f"{ids} must be from -1 to {width - 1}")
     alike = r.add_node("Reshape", values, r.add_node("Shape", ids))  # or it might be broadcast
     r.makers[alike].name = f"{values} must have the shape of {ids}"
-    return Padded(r.add_node("Add", ids, ones), alike, width, dtype)
+    return Padded(r.add_node("Add", ids, one), alike, width, dtype)
 
 
-def _require_zero(r: Rewriter, counts: str, result: int, message: str) -> str:
-    """`result` in place of each count. Any but 0 fails the run, at a node called `message`."""
-    name = r.add_node("Gather", np.array([result]), counts)
+def _require_zero(r: Rewriter, faults: str, result: int, message: str) -> str:
+    """The number `result`. Any item of `faults` but 0 fails the run, at a node called `message`."""
+    count = r.add_node("ReduceSum", r.cast(r.cast(faults, _BOOL), _INT64), keepdims=0)
+    name = r.add_node("Gather", np.array([result]), count)
     r.makers[name].name = f"{message} ({name})"
     return name
 
@@ -58,9 +59,9 @@ def _unspoiled(r: Rewriter, matrix: Padded) -> Padded:
     """For a step that cannot follow NaN in absent entries: such a row fails the run."""
     if matrix.spoiled is None:
         return matrix
-    counts = r.cast(r.add_node("IsNaN", matrix.spoiled), _INT64)
-    zeros = _require_zero(r, counts, 0, "a row was divided by zero or NaN")
-    return replace(matrix, slots=r.add_node("Add", matrix.slots, zeros), spoiled=None)
+    is_nan = r.add_node("IsNaN", matrix.spoiled)
+    zero = _require_zero(r, is_nan, 0, "a row was divided by zero or NaN")
+    return replace(matrix, slots=r.add_node("Add", matrix.slots, zero), spoiled=None)
 
 
 def _values(r: Rewriter, matrix: Padded, dtype: np.dtype[Any]) -> str:
@@ -96,9 +97,9 @@ def _distinct(r: Rewriter, matrix: Padded) -> Padded:
     )
     earlier = r.add_node("Slice", ordered, 0 * _ONE, -_ONE, _ONE)
     later = r.add_node("Slice", ordered, _ONE, _side(r, slots, 1), _ONE)
-    repeats = r.add_node("Mul", r.cast(r.add_node("Equal", earlier, later), _INT64), later)
-    zeros = _require_zero(r, repeats, 0, "an id must not be repeated within a row")
-    return replace(matrix, slots=r.add_node("Add", matrix.slots, zeros), distinct=True)
+    repeats = r.add_node("And", r.add_node("Equal", earlier, later), r.cast(later, _BOOL))
+    zero = _require_zero(r, repeats, 0, "an id must not be repeated within a row")
+    return replace(matrix, slots=r.add_node("Add", matrix.slots, zero), distinct=True)
 
 
 def _remap(r: Rewriter, table: Array, width: int, matrix: Padded) -> Padded:
@@ -246,15 +247,18 @@ def _add_product(r: Rewriter, weights: Array, dtype: np.dtype[Any], dense: str, 
     return r.cast(r.add_node("Add", product, addend), dtype)
 
 
-def _densify(r: Rewriter, densifier: Densifier, matrix: Padded) -> str:
-    """Padding lands in a spare column, which is then cut off."""
-    blank = r.add_constant(_by_slot(np.broadcast_to(densifier.background, matrix.width)))
+def densify_for_trees(r: Rewriter, densifier: Densifier, matrix: Padded) -> str:
+    """Padding lands in a spare last column. Trees never read it, so they need no copy without."""
+    blank = r.add_constant(np.resize(densifier.background, matrix.width + 1))
     if matrix.spoiled:
         blank = r.add_node("Add", blank, r.cast(matrix.spoiled, matrix.dtype))
     shape = r.add_node("Concat", _side(r, matrix.slots, 0), _ONE, axis=0)
-    blanks = r.add_node("Expand", blank, shape)
-    dense = r.add_node("ScatterElements", blanks, matrix.slots, matrix.values, axis=1)
-    return r.add_node("Slice", dense, _ONE, np.array([matrix.width + 1]), _ONE)
+    blanks, columns = r.add_node("Expand", blank, shape), r.add_node("Sub", matrix.slots, _ONE)
+    return r.add_node("ScatterElements", blanks, columns, matrix.values, axis=1)
+
+
+def _densify(r: Rewriter, densifier: Densifier, matrix: Padded) -> str:
+    return r.add_node("Slice", densify_for_trees(r, densifier, matrix), 0 * _ONE, -_ONE, _ONE)
 
 
 # Each takes the rewriter, the stage's constants and its sources: a Padded, or a dense value's name.
