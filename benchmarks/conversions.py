@@ -1,6 +1,8 @@
 """Format conversions against scipy over a corpus: their speed, and the memory they need.
 
 python benchmarks/conversions.py CORPUS --threads 2
+
+Targets: a mean of 1.5 over scipy, 1 on every matrix, and no more scratch than the result's size.
 """
 
 import argparse
@@ -13,7 +15,7 @@ import scipy.sparse as sp
 
 import ctensor as ct
 import harness
-from options import adopt, matrices, parse
+from options import adopt, matrices, parse, print_speedups
 
 BLOCK = (2, 2)
 MOST_DENSE_ELEMENTS = 2**25
@@ -24,6 +26,8 @@ PEERS = {
     "csr": lambda matrix: matrix.tocsr() if sp.issparse(matrix) else sp.csr_array(matrix),
     "csc": lambda matrix: matrix.tocsc(),
     "coo": lambda matrix: matrix.tocoo(copy=False),
+    "coo, unsorted": lambda matrix: matrix.tocoo(copy=False),
+    "coo, both sorted": lambda matrix: matrix.tocsr().tocoo(copy=False),
     "block_sparse": lambda matrix: matrix.tobsr(BLOCK, copy=False),
     "dense": lambda matrix: matrix.toarray(),
 }
@@ -32,7 +36,10 @@ PEERS = {
 def convert(source, target):
     if target == "dense":
         return source.toarray()
-    return ct.sparse(source).asformat(target, BLOCK if target == "block_sparse" else None)
+    if target == "coo, unsorted":
+        return source.tocoo(copy=False)
+    format = target.partition(",")[0]
+    return ct.sparse(source).asformat(format, BLOCK if format == "block_sparse" else None)
 
 
 def cases(csr):
@@ -44,7 +51,8 @@ def cases(csr):
     blocks = csr.tobsr(BLOCK)
     blocks.sum_duplicates()
     yield "csr", csr, ["csc", "coo", "block_sparse"]
-    yield "csc", csr.tocsc(), ["csr", "coo"]
+    # asformat("coo") sorts by rows, which tocoo() does in neither library.
+    yield "csc", csr.tocsc(), ["csr", "coo, unsorted", "coo, both sorted", "coo"]
     yield "coo", coo, ["csr", "csc"]
     yield "shuffled coo", shuffled, ["csr"]
     yield "block_sparse", blocks, ["csr"]
@@ -66,21 +74,15 @@ def measure(source, target, options):
 
 def main():
     options = parse(argparse.ArgumentParser(description=__doc__.splitlines()[0]))
-    speedups, scratch = defaultdict(dict), defaultdict(dict)
+    speedups, scratch = defaultdict(dict), []
     for matrix, csr in matrices(options):
         for form, source, targets in cases(csr):
             for target in targets:
                 if re.search(options.operations, name := f"{form} to {target}"):
-                    speedups[name][matrix], scratch[name][matrix] = measure(source, target, options)
-    rows = [
-        [
-            *(name, harness.geometric_mean(by.values())),
-            *(min(by.values()), min(by, key=by.get), max(scratch[name].values())),
-        ]
-        for name, by in speedups.items()
-    ]
-    rows.append(["geometric mean", harness.geometric_mean(row[1] for row in rows), "", "", ""])
-    harness.print_table(["conversion", "x scipy", "lowest", "on", "most scratch / result"], rows)
+                    speedups[name][matrix], share = measure(source, target, options)
+                    scratch.append(share)
+    print_speedups("conversion", speedups)
+    print(f"most scratch memory: {max(scratch):.2f} of the result")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 python benchmarks/operations.py small CORPUS
 python benchmarks/operations.py whole CORPUS --threads 2
 python benchmarks/operations.py product CORPUS --threads 2
+
+Targets, over scipy: 10 on small batches; on whole matrices a mean of 1.5, and 1 on every matrix;
+1.5 for the product.
 """
 
 import argparse
@@ -13,14 +16,23 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import norm
 from sklearn.preprocessing import normalize
 
 import ctensor as ct
 import harness
-from options import adopt, matrices, parse
+from options import adopt, matrices, parse, print_speedups
 
 WIDTH = 2**18
 PRODUCTS_LIMIT = 10_000_000
+
+
+def changed(matrix, method, *args):
+    """A copy of `matrix` after one of scipy's methods that work in place."""
+    result = matrix.copy()
+    result.has_canonical_format = matrix.has_canonical_format
+    getattr(result, method)(*args)
+    return result
 
 
 def operations(a, b, options):
@@ -52,11 +64,15 @@ def operations(a, b, options):
         "mean(axis=1)": lambda a, b: a.mean(axis=1),
         "count_nonzero(axis=1)": lambda a, b: a.count_nonzero(axis=1),
         "diagonal()": lambda a, b: a.diagonal(),
+        "trace()": lambda a, b: a.trace(),
         "reshape": lambda a, b: a.reshape((n, m)),
     }
     different = {
         "tanh(A)": (lambda a, b: np.tanh(a), lambda a, b: a.tanh()),
         "A == copy": (lambda a, b: a == our_twin, lambda a, b: (a != twin).nnz == 0),
+        "drop_zeros()": (lambda a, b: a.drop_zeros(), lambda a, b: changed(a, "eliminate_zeros")),
+        "with_diagonal(1)": (lambda a, b: a.with_diagonal(1), lambda a, b: changed(a, "setdiag", 1)),
+        "norm(axis=1)": (lambda a, b: np.linalg.norm(a, axis=1), lambda a, b: norm(a, axis=1)),
         "hstack": (lambda *parts: ct.hstack(parts), lambda *parts: sp.hstack(parts)),
         "vstack": (lambda *parts: ct.vstack(parts), lambda *parts: sp.vstack(parts)),
     }
@@ -130,12 +146,7 @@ def whole(options):
         for name, mine, theirs in operations(a, b, options):
             ours, peer = compare(name, mine, theirs, rounds=options.rounds, batch_seconds=0.001)
             speedups[name][matrix_name] = peer / ours
-    rows = [
-        [name, harness.geometric_mean(by.values()), min(by.values()), min(by, key=by.get)]
-        for name, by in speedups.items()
-    ]
-    rows.append(["geometric mean", harness.geometric_mean(row[1] for row in rows), "", ""])
-    harness.print_table(["operation", "x scipy", "lowest", "on"], rows)
+    print_speedups("operation", speedups)
 
 
 def product(options):

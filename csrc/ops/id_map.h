@@ -5,7 +5,16 @@
 
 /* Whether an axis is so long, against the `work` done on it, that a table over it would not pay. */
 static inline bool ct_is_vast(int64_t length, int64_t work) {
-    return length / 8 > ct_add_sat(work, 64);
+    /* Clearing eight slots costs about as much as hashing one id, and a small table is free. */
+    enum { SLOTS_PER_ID = 8, FREE_IDS = 64 };
+    return length / SLOTS_PER_ID > ct_add_sat(work, FREE_IDS);
+}
+
+/* Whether a result should be CT_COO because its line pointers would dwarf the `work` of making it.
+ * Those of about a million lines cost too little to change a format for. */
+static inline bool ct_too_many_lines(int64_t lines, int64_t work) {
+    enum { NEGLIGIBLE_WORK = 1 << 17 };
+    return ct_is_vast(lines, ct_add_sat(work, NEGLIGIBLE_WORK));
 }
 
 /* Finds the label of an id: its place in a list. */

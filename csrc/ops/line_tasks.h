@@ -54,7 +54,8 @@ ct_status ct_for_lines(const ct_array *outer, int threads, ct_lines_fn run, cons
                        ct_error *error);
 
 /* Writes lines first to last - 1 of a result from entry `at` on, with their outer[line + 1], and
- * returns where it stopped. It may scribble on as many entries as its sources have there. */
+ * returns where it stopped. It may write past that position, up to the number of entries that the
+ * inputs have in these lines. */
 typedef int64_t (*ct_fill_fn)(const void *context, int64_t first, int64_t last, int64_t at);
 
 /* Builds, in one pass, a matrix whose lines are no longer than those of `a` and `b` together. */

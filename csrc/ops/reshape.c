@@ -73,6 +73,7 @@ static ct_status reshape_task(void *context, int64_t task, int worker, ct_error 
 
 /* `a` as private coordinates. Values stay shared only if no owner would sort them. */
 static ct_status as_coordinates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
+    if (a->format == CT_CSR) return ct_sparse_list_entries(out, a, true, error);
     CT_TRY(ct_sparse_guard(out, a, CT_COO, false, error));
     return a->canonical || ct_sparse_is_private(a) ? CT_OK : ct_sparse_own_values(out, a, error);
 }

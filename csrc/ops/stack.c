@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/interrupt.h"
+#include "ops/id_map.h"
 #include "ops/line_tasks.h"
 #include "ops/reshape.h"
 
@@ -55,7 +56,7 @@ typedef struct {
 static ct_status plan(layout *whole, const ct_sparse *const *parts, int64_t count, int axis,
                       ct_error *error) {
     int ndim = whole->ndim;
-    int64_t shape[CT_MAX_RANK], length = 0;
+    int64_t shape[CT_MAX_RANK], length = 0, work = 0;
     unsigned formats = 0;
     whole->dtype = parts[0]->values.dtype;
     if (!shape_of(whole->shape, parts[0], ndim, axis))
@@ -70,10 +71,12 @@ static ct_status plan(layout *whole, const ct_sparse *const *parts, int64_t coun
             return ct_fail(error, CT_OVERFLOW, "the joined length of axis %d overflows int64",
                            axis);
         whole->dtype = ct_promote(whole->dtype, parts[i]->values.dtype);
+        work = ct_add_sat(work, ct_sparse_work(parts[i]));
         if (parts[i]->ndim == ndim) formats |= 1U << parts[i]->format;
     }
     whole->shape[axis] = length;
     whole->format = formats == 1U << CT_COO ? CT_COO : formats == 1U << CT_CSC ? CT_CSC : CT_CSR;
+    if (whole->format == CT_CSR && ct_too_many_lines(whole->shape[0], work)) whole->format = CT_COO;
     return CT_OK;
 }
 
@@ -145,7 +148,7 @@ static void append_lines(const void *context, int64_t first, int64_t last, int w
     }
 }
 
-/* So many lines of the result stay in the cache while each part adds its entries to them. */
+/* This many lines of the result stay in the cache while each part adds its entries to them. */
 enum { BAND = 256 };
 
 /* Copies lines first to last - 1 of a part to `cursors`, and moves those on. */

@@ -13,6 +13,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ctensor import _numpy_reductions as reductions
 from ctensor._ctensor import SparseTensor, hstack, vstack
 
+# As in the core, a result is COO where pointers to its rows would dwarf its entries.
+_FREE_ROWS, _ROWS_PER_ENTRY = 2**20, 8
+
 
 def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
     if axis is None:
@@ -51,7 +54,8 @@ def _diag(v: SparseTensor, k: int = 0) -> Any:
         return v.diagonal(k)
     places, side = v._coords()[0].astype(np.int64), len(v) + abs(k)
     coords = places + max(0, -k), places + max(0, k)
-    return SparseTensor("coo", v.values, {"coords": coords}, (side, side)).asformat("csr")
+    listed = SparseTensor("coo", v.values.copy(), {"coords": coords}, (side, side))
+    return listed if side > _FREE_ROWS + _ROWS_PER_ENTRY * v.nnz else listed.asformat("csr")
 
 
 def _along_diagonal(name: str, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
@@ -61,14 +65,15 @@ def _along_diagonal(name: str, a: Any, offset: int = 0, axis1: int = 0, axis2: i
 
 
 def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
-    return _along_diagonal("diagonal", a, offset, axis1, axis2).sum(dtype=dtype)
+    total = _along_diagonal("trace", a.astype(dtype, copy=False), offset, axis1, axis2)
+    return total if dtype is None else total.astype(dtype)
 
 
 def _triangle(keeps: np.ufunc, m: SparseTensor, k: int = 0) -> SparseTensor:
     """The entries for which `keeps(column - row, k)`."""
     if m.ndim < 2:
         raise ValueError(f"a triangle needs 2 axes or more, not shape {m.shape}")
-    listed = m.asformat("coo")
+    listed = m.tocoo(copy=False)
     coords = listed._coords()
     kept = keeps(coords[-1].astype(np.int64) - coords[-2], k)
     indices = {"coords": [axis[kept] for axis in coords]}
@@ -85,13 +90,8 @@ def _on_values(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) 
         or not kwargs.get("copy", True)
     ):
         raise TypeError(f"{function.__name__} of a SparseTensor takes numbers, and gives a new one")
-    if function(np.zeros(1, a.dtype), *args, **kwargs).any():
-        raise TypeError(
-            f"{function.__name__} with these arguments is not zero where the sparse tensor is, so "
-            "its result would be dense; call toarray() first if you want that"
-        )
-    summed = a._canonical()
-    return summed._with_values(function(summed.values.copy(), *args, **kwargs))
+    # Some of these functions return their argument, and the result must not share A's values.
+    return a._map(function.__name__, lambda v: np.require(function(v, *args, **kwargs), None, "O"))
 
 
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:

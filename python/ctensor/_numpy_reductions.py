@@ -74,21 +74,22 @@ def _close_to_dense(a: Any, dense: Any, close: Any) -> bool:
 
 
 def _magnitudes(x: SparseTensor) -> SparseTensor:
-    summed = x._canonical()
-    return summed._with_values(np.abs(summed.values.astype(np.result_type(x.dtype, np.float64))))
+    """The absolute values, as floats: that of the lowest integer does not fit its own type."""
+    return x._map("norm", lambda values: np.abs(values.astype(np.result_type(values, np.float64))))
 
 
 def vector_norm(x: SparseTensor, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     """numpy.linalg.vector_norm."""
     if isinstance(ord, str) or -math.inf < ord < 0:
         raise ValueError(f"ord of a sparse vector must be 0 or more, or -inf, not {ord!r}")
-    sizes = _magnitudes(x)
-    if ord == 0:
-        result = sizes.count_nonzero(axis, keepdims=keepdims)
+    if ord == 2:
+        result = np.sqrt(x._sum_of_squares(axis, keepdims=keepdims))
+    elif ord == 0:
+        result = x.count_nonzero(axis, keepdims=keepdims)
     elif math.isinf(ord):
-        result = (sizes.max if ord > 0 else sizes.min)(axis, keepdims=keepdims)
+        result = (np.max if ord > 0 else np.min)(_magnitudes(x), axis, keepdims=keepdims)
     else:
-        powers = sizes._with_values(sizes.values**ord)
+        powers = _magnitudes(x) if ord == 1 else _magnitudes(x) ** ord
         result = powers.sum(axis, keepdims=keepdims) ** (1 / ord)
     return _deliver(result, _real_type(x))
 
@@ -122,8 +123,7 @@ def matrix_norm(x: SparseTensor, *, keepdims: bool = False, ord: Any = "fro") ->
 def _replacing_nan(a: SparseTensor, value: float) -> SparseTensor:
     if a.dtype.kind not in "fc":
         return a
-    summed = a._canonical()
-    return summed._with_values(np.where(np.isnan(summed.values), value, summed.values))
+    return a._map("nan_to_num", lambda values: np.where(np.isnan(values), value, values))
 
 
 def _count_numbers(a: SparseTensor, axis: Any, keepdims: bool) -> Any:

@@ -152,6 +152,24 @@ static PyObject *array_function(PyObject *self, PyObject *args) {
     return ct_py_call_adapter("array_function", self, args, NULL);
 }
 
+/* Applies any element-wise function of an ndarray by the rules for a ufunc. */
+static PyObject *map(PyObject *self, PyObject *args) {
+    ct_py_operation operation = {.at_zero = CT_AT_ZERO_QUIET, .call = call_ufunc};
+    if (!PyArg_ParseTuple(args, "sO:_map", &operation.name, &operation.ufunc)) return NULL;
+    return ct_py_elementwise(&operation, self, NULL);
+}
+
+static PyObject *copy_part(const ct_py_operation *operation, PyObject *values, PyObject *none) {
+    (void)none;
+    CT_REF(PyObject) part = PyObject_GetAttrString(values, operation->name);
+    return part ? PyArray_NewCopy((PyArrayObject *)part, NPY_CORDER) : NULL;
+}
+
+static PyObject *get_part(PyObject *self, void *name) {
+    return ct_py_elementwise(&(ct_py_operation){name, CT_AT_ZERO_ZERO, .call = copy_part}, self,
+                             NULL);
+}
+
 /* Above ndarray's 0, so that a sparse chunk decides how Dask joins a mixed list. */
 static PyObject *get_priority(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
     return PyFloat_FromDouble(10);
@@ -265,10 +283,13 @@ static PyMethodDef methods[] = {
     {"__array_function__", array_function, METH_VARARGS,
      "__array_function__($self, func, types, args, kwargs, /)\n--\n\n"
      "Run numpy.concatenate, numpy.clip and the like without going dense."},
+    {"_map", map, METH_VARARGS, NULL},
     {0},
 };
 
 static PyGetSetDef attributes[] = {
+    {"real", get_part, NULL, "A new tensor of the real parts.", "real"},
+    {"imag", get_part, NULL, "A new tensor of the imaginary parts.", "imag"},
     {"__array_priority__", get_priority, NULL, "Ranks the type above ndarray.", NULL},
     {0},
 };

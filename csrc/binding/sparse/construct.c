@@ -56,11 +56,20 @@ static int start(ct_sparse *a, ct_format format, const request *given) {
     return read_values(a, given);
 }
 
+/* scipy sorts its arrays in place, unasked. Values that were converted would not move along. */
+static bool could_fall_out_of_step(const ct_sparse *a, const request *given) {
+    return !a->canonical && a->format != CT_COO && PyArray_Check(given->values) &&
+           PyArray_DATA((PyArrayObject *)given->values) != a->values.data;
+}
+
 static PyObject *finish(ct_py_state *state, ct_sparse *a, bool shares_indices,
                         const request *given) {
     ct_error error;
     bool copy = given->copy == CT_COPY_ALWAYS;
     if (CT_RUN(ct_sparse_work(a), ct_sparse_accept(a, shares_indices, copy, &error), &error) < 0)
+        return NULL;
+    if (could_fall_out_of_step(a, given) &&
+        CT_RUN(ct_sparse_work(a), ct_sparse_accept(a, false, false, &error), &error) < 0)
         return NULL;
     PyObject *self = ct_py_sparse_wrap(state, a, given->name);
     if (self) ((ct_py_sparse *)self)->must_share = given->copy == CT_COPY_NEVER;

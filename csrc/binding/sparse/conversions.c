@@ -1,5 +1,5 @@
 /* The same tensor in another form: format, dtype, dense, another library's, or a pickle. */
-#include "binding/sparse/elementwise.h"
+#include "binding/binding.h"
 
 #include "binding/values/output.h"
 #include "formats/convert.h"
@@ -138,20 +138,6 @@ static PyObject *astype(PyObject *self, PyObject *args, PyObject *kwargs) {
     return cast ? with_values(summed, cast) : NULL;
 }
 
-static ct_status sum_duplicates(ct_sparse *out, const ct_sparse *a, ct_error *error) {
-    return ct_sparse_distinct(out, a, a->format, error);
-}
-
-static PyObject *get_part(PyObject *self, void *name) {
-    CT_REF(PyObject) summed = apply(self, sum_duplicates, ct_sparse_work(ct_py_sparse_of(self)));
-    CT_REF(PyObject) values =
-        summed ? ct_py_view(&ct_py_sparse_of(summed)->values, 1, NULL, NULL, false) : NULL;
-    CT_REF(PyObject) part = values ? PyObject_GetAttrString(values, name) : NULL;
-    CT_REF(PyObject) own = part ? PyArray_NewCopy((PyArrayObject *)part, NPY_CORDER) : NULL;
-    CT_REF(PyObject) whole = own ? with_values(summed, own) : NULL;
-    return whole ? ct_py_without_zeros(self, ct_py_sparse_of(whole)) : NULL;
-}
-
 /* ---- Dense ---- */
 
 static PyObject *toarray(PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -284,8 +270,6 @@ static PyMethodDef methods[] = {
 static PyGetSetDef attributes[] = {
     {"T", get_transpose, NULL,
      "The tensor with its axes reversed: a view, except in the format 'block_sparse'.", NULL},
-    {"real", get_part, NULL, "A new tensor of the real parts.", "real"},
-    {"imag", get_part, NULL, "A new tensor of the imaginary parts.", "imag"},
     {0},
 };
 

@@ -99,8 +99,8 @@ static bool surely_keeps_zeros(const ct_py_operation *operation, const operands 
     if (other->kind == CT_IS_DENSE) return scales_entries(operation, both);
     if (at_zero == CT_AT_ZERO_ZERO)
         return PyLong_CheckExact(other->object) && PyObject_Not(other->object);
-    if (at_zero < CT_AT_ZERO_PRODUCT || (at_zero != CT_AT_ZERO_PRODUCT && other == &both->left))
-        return false;
+    bool needs_sparse_on_left = at_zero == CT_AT_ZERO_QUOTIENT || at_zero == CT_AT_ZERO_POSITIVE;
+    if (needs_sparse_on_left ? other == &both->left : at_zero != CT_AT_ZERO_PRODUCT) return false;
     return is_moderate(other->object, dtype_of(both->sparse), at_zero == CT_AT_ZERO_POSITIVE);
 }
 
@@ -186,7 +186,7 @@ static int64_t work_of(const operands *both) {
 
 /* ---- Results ---- */
 
-PyObject *ct_py_without_zeros(PyObject *like, const ct_sparse *result) {
+static PyObject *without_zeros(PyObject *like, const ct_sparse *result) {
     CT_SCOPED(ct_sparse) nonzero = {0};
     ct_error error;
     if (CT_RUN(ct_sparse_work(result), ct_sparse_drop_zeros(&nonzero, result, &error), &error) < 0)
@@ -211,7 +211,7 @@ static PyObject *wrap_values(const operands *both, const ct_sparse *structure, P
         return PyErr_Format(PyExc_TypeError, "a ufunc must give one value for each element");
     CT_SCOPED(ct_sparse) result = {0};
     ct_sparse_with_values(&result, structure, &values);
-    return ct_py_without_zeros(both->sparse->object, &result);
+    return without_zeros(both->sparse->object, &result);
 }
 
 static bool is_scratch(const ct_array *array) {

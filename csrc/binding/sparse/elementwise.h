@@ -28,6 +28,3 @@ typedef struct ct_py_operation {
 /* The operation on operands of which at least one is a SparseTensor; `right` may be NULL. Gives
  * NotImplemented for an operand of a foreign type. */
 PyObject *ct_py_elementwise(const ct_py_operation *operation, PyObject *left, PyObject *right);
-
-/* What arithmetic returns: a SparseTensor of the private `result`, without its zeros. */
-PyObject *ct_py_without_zeros(PyObject *like, const ct_sparse *result);

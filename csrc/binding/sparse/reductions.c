@@ -29,17 +29,17 @@ static bool gives_only_axis(PyObject *args, PyObject *kwargs, PyObject **axis) {
 static int parse_request(request *r, PyObject *args, PyObject *kwargs) {
     ct_reduction *how = &r->how;
     if (gives_only_axis(args, kwargs, &r->axis)) return 1;
-    if (how->kind <= CT_MEAN)
+    if (how->kind == CT_SUM || how->kind == CT_MEAN)
         return PyArg_ParseTupleAndKeywords(
             args, kwargs, how->kind == CT_SUM ? "|OO&Op:sum" : "|OO&Op:mean",
             (char *[]){"axis", "dtype", "out", "keepdims", NULL}, &r->axis, ct_py_dtype_converter,
             &how->dtype, &r->out, &r->keepdims);
-    if (how->kind <= CT_STD)
+    if (how->kind == CT_VAR || how->kind == CT_STD)
         return PyArg_ParseTupleAndKeywords(
             args, kwargs, how->kind == CT_VAR ? "|OO&Odp:var" : "|OO&Odp:std",
             (char *[]){"axis", "dtype", "out", "ddof", "keepdims", NULL}, &r->axis,
             ct_py_dtype_converter, &how->dtype, &r->out, &how->ddof, &r->keepdims);
-    if (how->kind == CT_COUNT_NONZERO)
+    if (how->kind == CT_COUNT_NONZERO || how->kind == CT_SUM_OF_SQUARES)
         return PyArg_ParseTupleAndKeywords(args, kwargs, "|O$p:count_nonzero",
                                            (char *[]){"axis", "keepdims", NULL}, &r->axis,
                                            &r->keepdims);
@@ -52,8 +52,7 @@ static int parse_request(request *r, PyObject *args, PyObject *kwargs) {
 }
 
 static int parse_axes(request *r, const ct_sparse *a) {
-    bool finds_position = r->how.kind == CT_ARGMAX || r->how.kind == CT_ARGMIN;
-    bool several = PyTuple_Check(r->axis) && !finds_position;
+    bool several = PyTuple_Check(r->axis) && !ct_finds_position(r->how.kind);
     if (r->axis == Py_None) return r->how.axes = ct_all_axes(a), 0;
     for (Py_ssize_t i = 0; i < (several ? PyTuple_Size(r->axis) : 1); i++) {
         int axis;
@@ -106,6 +105,7 @@ REDUCTION(argmin, CT_ARGMIN)
 REDUCTION(count_nonzero, CT_COUNT_NONZERO)
 REDUCTION(any, CT_ANY)
 REDUCTION(all, CT_ALL)
+REDUCTION(sum_of_squares, CT_SUM_OF_SQUARES)
 
 #define METHOD(name, parameters, summary)                                                          \
     {                                                                                              \
@@ -133,6 +133,7 @@ static PyMethodDef methods[] = {
     METHOD(any, "out=None, *, keepdims=False",
            "Whether some element over the given axes is not zero."),
     METHOD(all, "out=None, *, keepdims=False", "Whether no element over the given axes is zero."),
+    {"_sum_of_squares", CT_METHOD(reduce_sum_of_squares), CT_KEYWORDS, NULL},
     {0},
 };
 

@@ -45,10 +45,7 @@ PyArrayObject *ct_py_new_ndarray(ct_dtype dtype, int ndim, const int64_t *shape,
 
 PyObject *ct_py_pin(PyArrayObject *array) {
     PyObject *base = PyArray_BASE(array);
-    if (!base) {
-        bool has_other_holders = Py_REFCNT((PyObject *)array) > 1;
-        return has_other_holders ? PyWeakref_NewRef((PyObject *)array, NULL) : Py_NewRef(Py_None);
-    }
+    if (!base) return PyWeakref_NewRef((PyObject *)array, NULL);
     CT_REF(PyObject) owner =
         PyMemoryView_Check(base) ? PyObject_GetAttrString(base, "obj") : Py_NewRef(base);
     if (!owner) return NULL;

@@ -136,15 +136,12 @@ static ct_status read_by_search(ct_array *out, const ct_sparse *factor, const ct
     return ct_sparse_lookup(out->data, factor, points, nnz, error);
 }
 
-/* Pointers for about a million lines take too little time and memory to change a format for. */
-enum { NEGLIGIBLE_WORK = 1 << 17 };
-
 /* That of ct_sparse_align, unless its line pointers would dwarf everything else. */
 static ct_format product_format(const ct_sparse *a, const ct_sparse *b, int ndim,
                                 const int64_t *shape) {
     ct_format format = ct_working_format(a->format == CT_COO ? b : a);
-    int64_t work = ct_sparse_work(a) + ct_sparse_work(b) + NEGLIGIBLE_WORK;
-    return ndim != 2 || ct_is_vast(shape[format == CT_CSC], work) ? CT_COO : format;
+    int64_t work = ct_sparse_work(a) + ct_sparse_work(b);
+    return ndim != 2 || ct_too_many_lines(shape[format == CT_CSC], work) ? CT_COO : format;
 }
 
 static ct_status pair_with_factor(ct_sparse *out, ct_array *others, const ct_sparse *a,

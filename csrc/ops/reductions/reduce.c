@@ -12,15 +12,33 @@
 #include "ops/scan.h"
 
 const char *const ct_reduction_names[CT_REDUCTION_COUNT] = {
-    "sum", "mean", "var", "std", "max", "min", "argmax", "argmin", "count_nonzero", "any", "all"};
+    "sum",    "mean",   "var",           "std", "max", "min",
+    "argmax", "argmin", "count_nonzero", "any", "all", "norm"};
+
+static bool is_spread(ct_reduction_kind kind) {
+    return kind == CT_VAR || kind == CT_STD;
+}
+
+static bool is_extreme(ct_reduction_kind kind) {
+    return kind == CT_MAX || kind == CT_MIN;
+}
+
+static bool is_logical(ct_reduction_kind kind) {
+    return kind == CT_ANY || kind == CT_ALL;
+}
+
+/* Whether the result depends on how many elements there are, or on their positions. */
+static bool counts_elements(ct_reduction_kind kind) {
+    return kind == CT_MEAN || is_spread(kind) || ct_finds_position(kind);
+}
 
 ct_dtype ct_reduction_dtype(ct_reduction_kind kind, ct_dtype dtype) {
-    if (kind >= CT_ANY) return CT_BOOL;
-    if (kind >= CT_ARGMAX) return CT_I64;
-    if (kind >= CT_MAX) return dtype;
-    if (ct_is_exact(dtype) && kind != CT_SUM) return CT_F64;
+    if (is_logical(kind)) return CT_BOOL;
+    if (ct_finds_position(kind) || kind == CT_COUNT_NONZERO) return CT_I64;
+    if (is_extreme(kind)) return dtype;
+    if (kind == CT_SUM_OF_SQUARES || (ct_is_exact(dtype) && kind != CT_SUM)) return CT_F64;
     if (ct_is_exact(dtype)) return ct_is_unsigned(dtype) ? CT_U64 : CT_I64;
-    if (kind <= CT_MEAN || !ct_is_complex(dtype)) return dtype;
+    if (!is_spread(kind) || !ct_is_complex(dtype)) return dtype;
     return dtype == CT_C64 ? CT_F32 : CT_F64;
 }
 
@@ -74,14 +92,15 @@ static ct_status variances(ct_array *out, const ct_groups *groups, const ct_arra
     return CT_OK;
 }
 
-/* The sum, mean or variance of one part of the values, as CT_F64. */
+/* The sum, sum of squares, mean or variance of one part of the values, as CT_F64. */
 static ct_status moment(ct_array *out, const ct_groups *groups, int part, const ct_reduction *how,
                         ct_error *error) {
     CT_SCOPED(ct_array) reals = {0};
     CT_TRY(part_of(&reals, &groups->source->values, part, error));
-    CT_TRY(ct_group_totals(out, groups, &reals, CT_VALUE, NULL, error));
-    if (how->kind != CT_SUM) divide(out, (double)groups->length);
-    if (how->kind <= CT_MEAN) return CT_OK;
+    ct_term term = how->kind == CT_SUM_OF_SQUARES ? CT_SQUARE : CT_VALUE;
+    CT_TRY(ct_group_totals(out, groups, &reals, term, NULL, error));
+    if (counts_elements(how->kind)) divide(out, (double)groups->length);
+    if (!is_spread(how->kind)) return CT_OK;
     CT_SCOPED(ct_array) means = ct_array_move(out);
     return variances(out, groups, &reals, means.data, how->ddof, error);
 }
@@ -91,7 +110,8 @@ static ct_status complex_moment(ct_array *out, const ct_groups *groups, const ct
     CT_SCOPED(ct_array) real = {0}, imaginary = {0};
     CT_TRY(moment(&real, groups, 0, how, error));
     CT_TRY(moment(&imaginary, groups, 1, how, error));
-    CT_TRY(ct_array_new(out, how->kind <= CT_MEAN ? CT_C128 : CT_F64, groups->count, error));
+    bool stays_complex = how->kind == CT_SUM || how->kind == CT_MEAN;
+    CT_TRY(ct_array_new(out, stays_complex ? CT_C128 : CT_F64, groups->count, error));
     double *items = out->data;
     const double *x = real.data, *y = imaginary.data;
     for (int64_t g = 0; g < groups->count; g++) {
@@ -112,8 +132,9 @@ static ct_status reduce_groups(ct_array *out, const ct_groups *groups, const ct_
     const ct_array *values = &groups->source->values;
     ct_reduction_kind kind = how->kind;
     if (kind == CT_COUNT_NONZERO) return ct_group_sizes(out, groups, error);
-    if (kind >= CT_ARGMAX) return ct_group_arg_extremes(out, groups, kind == CT_ARGMAX, error);
-    if (kind >= CT_MAX) return ct_group_extremes(out, groups, values, kind == CT_MAX, error);
+    if (ct_finds_position(kind))
+        return ct_group_arg_extremes(out, groups, kind == CT_ARGMAX, error);
+    if (is_extreme(kind)) return ct_group_extremes(out, groups, values, kind == CT_MAX, error);
     if (kind == CT_SUM && ct_is_exact(how->dtype))
         return sum_integers(out, groups, values, how->dtype, error);
     CT_TRY(ct_is_complex(values->dtype) ? complex_moment(out, groups, how, error)
@@ -129,7 +150,7 @@ static ct_status spread(ct_array *out, const ct_array *results, const ct_groups 
     int64_t count = ct_axes_size(groups->source, ~how->axes), size = ct_item_size(how->dtype);
     CT_TRY(ct_array_zeros(out, how->dtype, count, error));
     double divisor = (double)groups->length - (how->kind == CT_MEAN ? 0 : how->ddof);
-    if (how->kind >= CT_MEAN && how->kind <= CT_STD && divisor <= 0)
+    if ((how->kind == CT_MEAN || is_spread(how->kind)) && divisor <= 0)
         ct_cast(how->dtype, out->data, CT_F64, &(double){NAN}, 0, count);
     const int64_t *places = groups->places.data;
     for (int64_t g = 0; g < results->length; g++)
@@ -197,13 +218,12 @@ static ct_status find_positions(ct_array *out, const ct_sparse *a, ct_reduction 
 static ct_status check_sizes(const ct_sparse *a, const ct_reduction *how, ct_error *error) {
     const char *name = ct_reduction_names[how->kind];
     int64_t length = ct_axes_size(a, how->axes);
-    bool picks = how->kind >= CT_MAX && how->kind <= CT_ARGMIN;
+    bool picks = is_extreme(how->kind) || ct_finds_position(how->kind);
     if (picks && length == 0)
         return ct_fail(error, CT_INVALID, "%s over an empty axis of shape %s has no value", name,
                        ct_format_shape(a->ndim, a->shape).text);
-    bool counts = how->kind != CT_SUM && how->kind != CT_MAX && how->kind != CT_MIN &&
-                  how->kind != CT_COUNT_NONZERO;
-    if ((counts && length == INT64_MAX) || ct_axes_size(a, ~how->axes) == INT64_MAX)
+    if ((counts_elements(how->kind) && length == INT64_MAX) ||
+        ct_axes_size(a, ~how->axes) == INT64_MAX)
         return ct_check_size(a->ndim, a->shape, name, error);
     return CT_OK;
 }
@@ -227,10 +247,9 @@ static ct_status check_ends(const ct_sparse *a, ct_error *error) {
 
 ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction *how,
                            ct_error *error) {
-    if (how->kind >= CT_ANY) return any_or_all(out, a, how, error);
+    if (is_logical(how->kind)) return any_or_all(out, a, how, error);
     CT_TRY(check_sizes(a, how, error));
-    if (how->kind == CT_ARGMAX || how->kind == CT_ARGMIN)
-        return find_positions(out, a, *how, error);
+    if (ct_finds_position(how->kind)) return find_positions(out, a, *how, error);
     ct_status (*reduce)(ct_array *, const ct_sparse *, const ct_reduction *, ct_error *) =
         how->kind == CT_COUNT_NONZERO ? count_nonzero : reduce_guarded;
     bool as_stored = a->canonical || takes_duplicates(how, a->values.dtype);

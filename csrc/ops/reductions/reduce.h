@@ -15,6 +15,7 @@ typedef enum {
     CT_COUNT_NONZERO,
     CT_ANY,
     CT_ALL,
+    CT_SUM_OF_SQUARES, /* of the absolute values, as CT_F64 */
     CT_REDUCTION_COUNT,
 } ct_reduction_kind;
 
@@ -26,6 +27,10 @@ typedef struct {
     ct_dtype dtype; /* of the result; see ct_reduction_dtype */
     double ddof;    /* for CT_VAR and CT_STD */
 } ct_reduction;
+
+static inline bool ct_finds_position(ct_reduction_kind kind) {
+    return kind == CT_ARGMAX || kind == CT_ARGMIN;
+}
 
 /* The dtype that numpy gives. Sums are taken in 64 bits whatever it is. */
 ct_dtype ct_reduction_dtype(ct_reduction_kind kind, ct_dtype dtype);
