@@ -97,7 +97,8 @@ static ct_status regroup(ct_sparse *out, const ct_sparse *a, ct_format format, c
                           a->format == CT_COO ? a->coords[0].length : a->inner.length, error));
     CT_TRY(ct_regroup(out, a, format == CT_CSC, error));
     out->canonical = a->canonical && ct_sparse_is_private(a);
-    if (!out->canonical) CT_TRY(ct_sparse_validate(out, error));
+    ct_status status = out->canonical ? CT_OK : ct_sparse_validate(out, error);
+    if (status != CT_OK) return status == CT_INVALID ? ct_indices_changed(a, error) : status;
     return out->canonical ? CT_OK : ct_sort_lines(out, error);
 }
 

@@ -12,12 +12,18 @@ typedef struct {
     const ct_dense *dense;
     const ct_sparse *a;
     int64_t tasks;
+    bool distinct;
     atomic_bool wrapped; /* whether an integer did, on the way to its total */
 } densify_job;
 
 CT_INLINE void add_value(densify_job *job, ct_dtype dtype, void *sum, const void *values,
                          int64_t p) {
-    if (dtype == CT_F32)
+    if (job->distinct) /* reading first would make a fresh page fault twice */
+        ct_move_item(sum, 0, values, p,
+                     dtype == CT_F32   ? 4
+                     : dtype == CT_F64 ? 8
+                                       : ct_item_size(dtype));
+    else if (dtype == CT_F32)
         *(float *)sum += ((const float *)values)[p];
     else if (dtype == CT_F64)
         *(double *)sum += ((const double *)values)[p];
@@ -78,6 +84,7 @@ static ct_status add_lines(void *context, int64_t task, int worker, ct_error *er
 
 static ct_status add_entries(densify_job *job, ct_error *error) {
     const ct_sparse *a = job->a;
+    job->distinct = a->canonical;
     if (a->format == CT_COO) return add_coords(job, error);
     int64_t pages = ct_min(a->values.length, ct_shape_size(2, a->shape) / ITEMS_PER_PAGE);
     int64_t work = WORK_PER_ENTRY * ct_sparse_work(a) + WORK_PER_PAGE * pages;

@@ -9,8 +9,13 @@
 #include "base/pool.h"
 #include "formats/validate.h"
 
-enum { LOOK_AHEAD = 16, POLL_ENTRIES = 1 << 20, CACHED_BYTES = 1 << 19 };
-enum { SAMPLE = 1024 };
+enum {
+    LOOK_AHEAD = 16,        /* entries that are placed in about the time of one cache miss */
+    POLL_ENTRIES = 1 << 20, /* a few milliseconds between looks for Ctrl-C */
+    CACHED_BYTES = 1 << 19, /* a result up to this size stays in the second-level cache */
+    SAMPLE = 1024,          /* entries that are looked at to judge how scattered the keys are */
+    MOST_NEARBY_KEYS = SAMPLE / 3, /* of its buckets; random keys fill about two thirds */
+};
 
 typedef struct {
     ct_sparse *out;
@@ -18,6 +23,7 @@ typedef struct {
     ct_array keys, others; /* `others` is empty where the lines of `a` supply them */
     int64_t step, lines, parts;
     ct_array cursors; /* parts x lines */
+    bool in_place;    /* the cursors are the result's line pointers, which they end up as */
     ct_array starts;  /* the cursors as they were before the scatter, for all parts but the first */
     int64_t first_line[CT_MAX_THREADS + 1], first_entry[CT_MAX_THREADS + 1];
 } regrouping;
@@ -58,7 +64,7 @@ CT_INLINE void counts_to_cursors(const regrouping *job, ct_dtype width, int64_t 
             ct_set_index_as(width, cursors, part * lines + line, total);
             total += count;
         }
-        ct_set_index_as(width, outer, line + 1, total);
+        if (!job->in_place) ct_set_index_as(width, outer, line + 1, total);
     }
 }
 
@@ -98,14 +104,21 @@ CT_INLINE bool place_coords(scatterer s, int64_t start, int64_t end) {
 }
 
 /* Places entries start to end - 1. `*line` is no later than the first one's, and is moved on. */
-CT_INLINE bool place_lines(scatterer s, ct_array outer, int64_t *line, int64_t start, int64_t end) {
-    s.step = 1;
+CT_INLINE bool place_lines_as(scatterer s, ct_array outer, int64_t *line, int64_t start,
+                              int64_t end) {
     for (int64_t p = start, other = *line; other < s.length; other++) {
         for (int64_t stop = ct_min(end, ct_index_once(outer, other + 1)); p < stop; p++)
             if (!place(s, p, other)) return false;
         if (p == end) return *line = other, true;
     }
     return false;
+}
+
+CT_INLINE bool place_lines(scatterer s, ct_array outer, int64_t *line, int64_t start, int64_t end) {
+    s.step = 1;
+    if (outer.dtype == CT_I32)
+        return place_lines_as(s, ct_with_width(outer, CT_I32), line, start, end);
+    return place_lines_as(s, outer, line, start, end);
 }
 
 CT_INLINE ct_status scatter_as(const regrouping *job, int64_t part, ct_dtype from, ct_dtype to,
@@ -146,7 +159,7 @@ static bool is_scattered(const regrouping *job) {
         distinct += !seen[bucket];
         seen[bucket] = 1;
     }
-    return distinct > SAMPLE / 3;
+    return distinct > MOST_NEARBY_KEYS;
 }
 
 static ct_status scatter_part(void *context, int64_t part, int worker, ct_error *error) {
@@ -190,12 +203,59 @@ static bool every_slot_filled(const regrouping *job) {
                   (size_t)ct_array_bytes(&job->cursors) - all_but_last) == 0;
 }
 
+/* ---- Coordinates that are grouped already, which need only their line pointers ---- */
+
+/* Notes where each line that has entries ends. False at the first key out of order or range. */
+CT_INLINE bool find_line_ends(const regrouping *job, ct_dtype from, ct_dtype to) {
+    const void *keys = job->keys.data;
+    void *outer = job->out->outer.data;
+    int64_t nnz = job->keys.length, step = job->step, lines = job->lines;
+    memset(outer, 0, (size_t)ct_array_bytes(&job->out->outer));
+    for (int64_t p = 0, previous = 0; p < nnz; p++) {
+        int64_t key = ct_index_once_as(from, keys, p * step);
+        if (CT_UNLIKELY(key < previous || key >= lines)) return false;
+        ct_set_index_as(to, outer, key + 1, p + 1);
+        previous = key;
+    }
+    for (int64_t line = 1, end = 0; line <= lines; line++) {
+        end = ct_max(end, ct_index_as(to, outer, line));
+        ct_set_index_as(to, outer, line, end);
+    }
+    return true;
+}
+
+/* Whether keys at even distances are in order, which spares most tensors a pass that would fail. */
+static bool looks_grouped(const regrouping *job) {
+    enum { PROBES = 16 };
+    int64_t nnz = job->keys.length;
+    for (int64_t p = 0, previous = 0; p < nnz; p += nnz / PROBES + 1) {
+        int64_t key = ct_index_once(job->keys, p * job->step);
+        if (key < previous) return false;
+        previous = key;
+    }
+    return nnz > 0;
+}
+
+static bool copy_if_grouped(const regrouping *job) {
+    const ct_sparse *out = job->out;
+    ct_dtype from = job->keys.dtype, to = out->outer.dtype;
+    if (!looks_grouped(job) ||
+        !(from == CT_I32 && to == CT_I32 ? find_line_ends(job, CT_I32, CT_I32)
+                                         : find_line_ends(job, from, to)))
+        return false;
+    ct_cast(to, out->inner.data, job->others.dtype, job->others.data,
+            job->step * ct_item_size(job->others.dtype), out->inner.length);
+    memcpy(out->values.data, job->a->values.data, (size_t)ct_array_bytes(&out->values));
+    return true;
+}
+
 ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *error) {
     regrouping job = {.out = out, .a = a, .keys = a->inner, .step = 1, .lines = ct_line_count(out)};
     if (a->format == CT_COO) {
         job.keys = a->coords[axis];
         job.others = a->coords[1 - axis];
         job.step = a->coord_step;
+        if (copy_if_grouped(&job)) return CT_OK;
     }
     /* More parts would need more scratch than the size of the result. */
     int64_t affordable = 1 + job.keys.length / ct_max(2 * job.lines, 1);
@@ -204,7 +264,13 @@ ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *err
 
     CT_SCOPED(ct_array) cursors = {0};
     CT_SCOPED(ct_array) starts = {0};
-    CT_TRY(ct_array_zeros(&cursors, out->outer.dtype, job.parts * job.lines, error));
+    job.in_place = job.parts == 1 && ct_sparse_is_private(a);
+    if (job.in_place) {
+        cursors = ct_array_slice(&out->outer, 1, job.lines + 1);
+        memset(cursors.data, 0, (size_t)ct_array_bytes(&cursors));
+    } else {
+        CT_TRY(ct_array_zeros(&cursors, out->outer.dtype, job.parts * job.lines, error));
+    }
     job.cursors = cursors;
     CT_TRY(ct_parallel_for((int)job.parts, job.parts, count_part, &job, error));
     if (cursors.dtype == CT_I32 && job.parts == 1)
@@ -216,6 +282,6 @@ ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *err
     CT_TRY(ct_array_copy(&starts, &later, later.dtype, error));
     job.starts = starts;
     CT_TRY(ct_parallel_for((int)job.parts, job.parts, scatter_part, &job, error));
-    return ct_sparse_is_private(a) || every_slot_filled(&job) ? CT_OK
-                                                              : ct_indices_changed(a, error);
+    bool whole = job.in_place || ct_sparse_is_private(a) || every_slot_filled(&job);
+    return whole ? CT_OK : ct_indices_changed(a, error);
 }

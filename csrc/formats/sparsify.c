@@ -4,7 +4,11 @@
 
 #include "base/pool.h"
 
-enum { CHUNK = 1024, GROUP = sizeof(uint64_t) };
+enum {
+    CHUNK = 1024,             /* elements whose flags and places stay in the first-level cache */
+    GROUP = sizeof(uint64_t), /* flags that one comparison skips */
+    ELEMENTS_PER_WORK = 4,    /* in the units of base/threads.h */
+};
 
 typedef struct {
     const ct_dense *dense;
@@ -89,8 +93,9 @@ static ct_status scan(void *context, int64_t task, int worker, ct_error *error) 
 
 ct_status ct_sparse_from_dense(ct_sparse *out, const ct_dense *dense, ct_error *error) {
     int64_t size = ct_shape_size(dense->ndim, dense->shape);
-    int threads = ct_threads_for(size / 4);
-    sparsify_job job = {dense, .size = size, .tasks = ct_tasks_for(size / 4, threads)};
+    int threads = ct_threads_for(size / ELEMENTS_PER_WORK);
+    sparsify_job job = {dense, .size = size,
+                        .tasks = ct_tasks_for(size / ELEMENTS_PER_WORK, threads)};
     CT_SCOPED(ct_array) starts = {0};
     CT_TRY(ct_array_zeros(&starts, CT_I64, job.tasks + 1, error));
     job.starts = starts.data;

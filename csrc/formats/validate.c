@@ -6,8 +6,9 @@
 #include <stdio.h>
 
 #include "base/pool.h"
+#include "formats/search.h"
 
-/* So many indices stay in the cache between being copied and being checked. */
+/* This many indices stay in the cache between being copied and being checked. */
 enum { SCAN_CHUNK = 8192 };
 
 ct_status ct_check_block_shape(const int64_t *shape, const int64_t *block, ct_error *error) {
@@ -34,14 +35,15 @@ typedef struct {
     int64_t step, bound;
     const ct_array *source; /* if set, `indices` is filled from it, `source_step` items apart */
     int64_t source_step;
+    const ct_array *outer; /* if set, the lines within which the indices should rise; unchecked */
     int64_t tasks;
-    atomic_bool out_of_range;
-    _Atomic int64_t descents; /* places where an index is not above the one before it */
+    atomic_bool out_of_range, out_of_order;
 } index_scan;
 
-/* Compares in the array's own type, or the compiler would widen every lane to 64 bits. */
+/* Checks the range of a chunk, and counts its descents: the indices not above the one before.
+ * Compares in the array's own type, or the compiler would widen every lane to 64 bits. */
 #define DEFINE_SCAN(name, type, natural, largest)                                                  \
-    static CT_WIDE_LOOP void name(index_scan *scan, int64_t first, int64_t count) {                \
+    static CT_WIDE_LOOP int64_t name(index_scan *scan, int64_t first, int64_t count) {             \
         const type *at = (const type *)scan->indices.data + first * scan->step;                    \
         natural last = (natural)ct_min(scan->bound - 1, largest);                                  \
         natural outside = (natural)at[0] > last, descents = 0;                                     \
@@ -50,12 +52,35 @@ typedef struct {
             descents += at[i * step] <= at[(i - 1) * step];                                        \
         }                                                                                          \
         if (outside || scan->bound == 0) scan->out_of_range = true;                                \
-        scan->descents += (int64_t)descents;                                                       \
+        return (int64_t)descents;                                                                  \
     }
 
 DEFINE_SCAN(scan_u16, uint16_t, uint16_t, UINT16_MAX)
 DEFINE_SCAN(scan_i32, int32_t, uint32_t, INT32_MAX)
 DEFINE_SCAN(scan_i64, int64_t, uint64_t, INT64_MAX)
+
+/* How many of a chunk's descents are at the start of a line. Safe whatever `outer` holds. */
+CT_INLINE int64_t descents_between_lines(ct_array outer, ct_array inner, int64_t first,
+                                         int64_t count) {
+    int64_t descents = 0, previous = first;
+    for (int64_t line = ct_lower_bound(outer, 1, 0, outer.length, first + 1); line < outer.length;
+         line++) {
+        int64_t start = ct_index_once(outer, line);
+        if (start <= first || start >= first + count) break;
+        descents += (start != previous) & (ct_index(inner, start) <= ct_index(inner, start - 1));
+        previous = start;
+    }
+    return descents;
+}
+
+static void check_order(index_scan *scan, int64_t first, int64_t count, int64_t descents) {
+    ct_array outer = *scan->outer, inner = scan->indices;
+    bool narrow = outer.dtype == CT_I32 && inner.dtype == CT_I32;
+    int64_t allowed = narrow ? descents_between_lines(ct_with_width(outer, CT_I32),
+                                                      ct_with_width(inner, CT_I32), first, count)
+                             : descents_between_lines(outer, inner, first, count);
+    if (descents != allowed) scan->out_of_order = true;
+}
 
 static ct_status scan_chunks(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker, (void)error;
@@ -69,9 +94,10 @@ static ct_status scan_chunks(void *context, int64_t task, int worker, ct_error *
             ct_cast(indices.dtype, ct_array_item(&indices, first), scan->source->dtype,
                     ct_array_item(scan->source, first * scan->source_step),
                     scan->source_step * ct_item_size(scan->source->dtype), count);
-        (indices.dtype == CT_I32   ? scan_i32
-         : indices.dtype == CT_I64 ? scan_i64
-                                   : scan_u16)(scan, first, count);
+        int64_t descents = (indices.dtype == CT_I32   ? scan_i32
+                            : indices.dtype == CT_I64 ? scan_i64
+                                                      : scan_u16)(scan, first, count);
+        if (scan->outer && !scan->out_of_order) check_order(scan, first, count, descents);
     }
     return CT_OK;
 }
@@ -94,15 +120,11 @@ static ct_status report_out_of_range(const index_scan *scan, const char *what, c
 }
 
 static ct_status scan_indices(index_scan *scan, const char *what, ct_error *error) {
-    int64_t length = scan->indices.length, work = length / 2;
+    int64_t work = scan->indices.length / 2 + (scan->outer ? scan->outer->length : 0);
     int threads = ct_threads_for(work);
     scan->tasks = ct_tasks_for(work, threads);
     CT_TRY(ct_parallel_for(threads, scan->tasks, scan_chunks, scan, error));
-    if (scan->out_of_range) return report_out_of_range(scan, what, error);
-    for (int64_t p = SCAN_CHUNK; p < length; p += SCAN_CHUNK)
-        scan->descents += ct_index(scan->indices, p * scan->step) <=
-                          ct_index(scan->indices, (p - 1) * scan->step);
-    return CT_OK;
+    return scan->out_of_range ? report_out_of_range(scan, what, error) : CT_OK;
 }
 
 /* ---- Compressed formats ---- */
@@ -122,30 +144,47 @@ static ct_status check_lengths(const ct_sparse *a, ct_error *error) {
     return CT_OK;
 }
 
-/* Checks the pointers, and counts the line starts at which the inner indices do not rise. */
-static ct_status check_outer(const ct_sparse *a, int64_t *descents, ct_error *error) {
-    ct_array outer = a->outer, inner = a->inner;
-    int64_t start = ct_index_once(outer, 0), count = 0;
+CT_INLINE bool ascends(ct_array outer) {
+    int descents = 0;
+    for (int64_t i = 1; i < outer.length; i++)
+        descents |= ct_index(outer, i) < ct_index(outer, i - 1);
+    return !descents;
+}
+
+static CT_WIDE_LOOP bool pointers_ascend(ct_array outer) {
+    return outer.dtype == CT_I32 ? ascends(ct_with_width(outer, CT_I32)) : ascends(outer);
+}
+
+ct_status ct_check_pointers(const ct_sparse *a, ct_error *error) {
+    ct_array outer = a->outer;
+    int64_t start = ct_index_once(outer, 0), last = ct_index_once(outer, outer.length - 1);
     if (start != 0)
         return ct_fail(error, CT_INVALID, "outer_indices must start at 0, not %" PRId64 "%s", start,
                        start == 1 ? "; if they are 1-based, subtract 1" : "");
-    for (int64_t line = 0; line < outer.length - 1; line++) {
+    for (int64_t line = 0, lines = pointers_ascend(outer) ? 0 : outer.length - 1; line < lines;
+         line++) {
         int64_t end = ct_index_once(outer, line + 1);
         if (end < start)
             return ct_fail(error, CT_INVALID,
                            "outer_indices must not decrease, but %s %" PRId64 " runs from %" PRId64
                            " to %" PRId64,
                            line_noun(a), line, start, end);
-        if (end > start && end < inner.length)
-            count += ct_index(inner, end) <= ct_index(inner, end - 1);
         start = end;
     }
-    if (start != inner.length)
-        return ct_fail(error, CT_INVALID,
-                       "outer_indices ends at %" PRId64 ", but there are %" PRId64 " entries",
-                       start, inner.length);
-    *descents = count;
-    return CT_OK;
+    if (last == a->inner.length) return CT_OK;
+    return ct_fail(error, CT_INVALID,
+                   "outer_indices ends at %" PRId64 ", but there are %" PRId64 " entries", last,
+                   a->inner.length);
+}
+
+/* The scan sees no pair of indices that lie in different chunks. */
+static bool rises_between_chunks(const ct_sparse *a) {
+    for (int64_t p = SCAN_CHUNK; p < a->inner.length; p += SCAN_CHUNK) {
+        if (ct_index(a->inner, p) > ct_index(a->inner, p - 1)) continue;
+        if (ct_index(a->outer, ct_lower_bound(a->outer, 1, 0, a->outer.length - 1, p)) != p)
+            return false;
+    }
+    return true;
 }
 
 static ct_status validate_compressed(ct_sparse *a, const ct_sparse *source, ct_error *error) {
@@ -155,11 +194,11 @@ static ct_status validate_compressed(ct_sparse *a, const ct_sparse *source, ct_e
                        .step = 1,
                        .bound = ct_line_length(a),
                        .source = source ? &source->inner : NULL,
-                       .source_step = 1};
+                       .source_step = 1,
+                       .outer = &a->outer};
     CT_TRY(scan_indices(&scan, inner_noun(a), error));
-    int64_t descents_between_lines = 0;
-    CT_TRY(check_outer(a, &descents_between_lines, error));
-    a->canonical = scan.descents == descents_between_lines;
+    CT_TRY(ct_check_pointers(a, error));
+    a->canonical = !scan.out_of_order && rises_between_chunks(a);
     return CT_OK;
 }
 

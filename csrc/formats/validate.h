@@ -6,6 +6,9 @@
 /* Checks the shape, the arrays' lengths and every index, and sets `a->canonical`. */
 ct_status ct_sparse_validate(ct_sparse *a, ct_error *error);
 
+/* Checks only that the line pointers rise from 0 to the number of entries. */
+ct_status ct_check_pointers(const ct_sparse *a, ct_error *error);
+
 /* Checks that the borrowed indices of `a` are still valid, without copying them. */
 ct_status ct_sparse_check(const ct_sparse *a, ct_error *error);
 

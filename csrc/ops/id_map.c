@@ -11,7 +11,9 @@ ct_status ct_id_map_new(ct_id_map *out, const int64_t *ids, int64_t count, int64
     int64_t slots = ct_add_sat(bound, 1); /* the last stays empty, for ids out of range */
     if (ct_is_vast(bound, ct_add_sat(count, work))) {
         /* Room to spare keeps most searches to one probe, whose outcome the CPU can predict. */
-        int64_t wanted = ct_max(4 * count, ct_min(2 * work, 64 * count));
+        enum { LEAST_SLOTS_PER_ID = 4, MOST_SLOTS_PER_ID = 64 };
+        int64_t wanted =
+            ct_max(LEAST_SLOTS_PER_ID * count, ct_min(2 * work, MOST_SLOTS_PER_ID * count));
         int bits = 64 - __builtin_clzll((uint64_t)wanted | 8);
         out->shift = 64 - bits;
         slots = (int64_t)1 << bits;

@@ -4,21 +4,10 @@
 #include "formats/convert.h"
 #include "formats/validate.h"
 
-CT_INLINE bool ascends(ct_array outer) {
-    int descents = 0;
-    for (int64_t i = 1; i < outer.length; i++)
-        descents |= ct_index(outer, i) < ct_index(outer, i - 1);
-    return !descents;
-}
-
-static CT_WIDE_LOOP ct_status secure_outer(ct_sparse *a, ct_error *error) {
+static ct_status secure_outer(ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_array) borrowed = ct_array_move(&a->outer);
     CT_TRY(ct_array_copy(&a->outer, &borrowed, borrowed.dtype, error));
-    ct_array outer = a->outer;
-    bool valid = outer.dtype == CT_I32 ? ascends(ct_with_width(outer, CT_I32)) : ascends(outer);
-    if (valid && ct_index(outer, 0) == 0 && ct_index(outer, outer.length - 1) == a->inner.length)
-        return CT_OK;
-    return ct_indices_changed(a, error);
+    return ct_check_pointers(a, error) == CT_OK ? CT_OK : ct_indices_changed(a, error);
 }
 
 ct_status ct_sparse_guard(ct_sparse *out, const ct_sparse *a, ct_format format, bool canonical,
@@ -39,6 +28,11 @@ ct_status ct_sparse_recheck(ct_sparse *out, const ct_sparse *source, ct_error *e
 
 void ct_copy_indices(ct_array to, int64_t at, ct_array from, int64_t start, int64_t count,
                      int64_t shift) {
+    if (to.dtype == from.dtype && !shift && count > 0) {
+        memmove(ct_array_item(&to, at), ct_array_item(&from, start),
+                (size_t)(count * ct_item_size(to.dtype)));
+        return;
+    }
     if (to.dtype == CT_I32 && from.dtype == CT_I32) {
         uint32_t *target = (uint32_t *)to.data + at;
         const uint32_t *source = (const uint32_t *)from.data + start;
@@ -93,8 +87,9 @@ ct_status ct_for_lines(const ct_array *outer, int threads, ct_lines_fn run, cons
  * That costs a copy of all but the first, so there are as few as the threads and Ctrl-C allow. */
 enum { MAX_PIECES = CT_MAX_THREADS, LONGEST_PIECE = 1 << 24 };
 
-/* A little unused room is kept: a block that has been shrunk is too small to be used again. */
-enum { SPARE_ENTRIES = 64 };
+/* Up to a quarter of unused room is kept: once shrunk, a block is too small for malloc to hand to
+ * the next call like this one, which would then wait for fresh pages. */
+enum { SPARE_SHARE = 4, SPARE_ENTRIES = 64 };
 
 typedef struct {
     const ct_line_filler *filler;
@@ -153,7 +148,7 @@ ct_status ct_fill_lines(const ct_line_filler *filler, ct_error *error) {
     int64_t nnz = close_gaps(&job, pieces);
     if (filler->more_values) filler->more_values->length = nnz;
     ct_sparse *out = filler->out;
-    if (out->inner.length - nnz > nnz / 4 + SPARE_ENTRIES)
+    if (out->inner.length - nnz > nnz / SPARE_SHARE + SPARE_ENTRIES)
         return ct_compressed_trim(out, nnz, error);
     out->inner.length = out->values.length = nnz;
     return CT_OK;

@@ -1,6 +1,7 @@
 /* What the operations on compressed lines share: safe single passes, and their threading. */
 #pragma once
 
+#include "formats/search.h"
 #include "formats/sparse.h"
 
 /* The format that an operation on `a` works in, and gives its result in. */
@@ -21,15 +22,6 @@ ct_status ct_sparse_guard(ct_sparse *out, const ct_sparse *a, ct_format format, 
 
 /* Validates `out`, whose inner indices came unchecked from `source`, if those were borrowed. */
 ct_status ct_sparse_recheck(ct_sparse *out, const ct_sparse *source, ct_error *error);
-
-/* The first p from start to stop - 1 with indices[p * step] >= value, or else `stop`. */
-CT_INLINE int64_t ct_lower_bound(ct_array indices, int64_t step, int64_t start, int64_t stop,
-                                 int64_t value) {
-    int64_t count = stop - start;
-    for (; count > 1; count -= count / 2)
-        start += ct_index_once(indices, (start + count / 2 - 1) * step) < value ? count / 2 : 0;
-    return start + (count == 1 && ct_index_once(indices, start * step) < value);
-}
 
 /* to[at + i] = from[start + i] + shift, for i below `count`. */
 void ct_copy_indices(ct_array to, int64_t at, ct_array from, int64_t start, int64_t count,

@@ -2,7 +2,7 @@
 
 #include "base/sizes.h"
 
-enum { BLOCK = 4096 };
+enum { BLOCK = 4096 }; /* few enough items for a 16-bit counter, and for flags on the stack */
 
 /* How many of n items pass a test, in a counter as narrow as the items, which vectorises best. */
 #define DEFINE_COUNT(name, type, counter, test)                                                    \

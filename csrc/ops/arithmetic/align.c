@@ -6,6 +6,7 @@
 
 #include "base/interrupt.h"
 #include "formats/validate.h"
+#include "ops/duplicates.h"
 #include "ops/filter.h"
 #include "ops/line_tasks.h"
 #include "ops/scan.h"
@@ -236,6 +237,12 @@ static bool same_structure(const ct_sparse *a, const ct_sparse *b) {
     return same;
 }
 
+/* Whether two tensors list the same places in the same order, as C and C * 2 do. */
+static bool are_twins(const ct_sparse *a, const ct_sparse *b) {
+    return a->format == b->format && a->format != CT_BSR && ct_sparse_is_private(a) &&
+           ct_sparse_is_private(b) && same_structure(a, b);
+}
+
 static ct_status guard_both(ct_sparse *x, ct_sparse *y, const ct_sparse *a, const ct_sparse *b,
                             ct_error *error) {
     ct_format format = ct_working_format(a->format == CT_COO ? b : a);
@@ -246,6 +253,14 @@ static ct_status guard_both(ct_sparse *x, ct_sparse *y, const ct_sparse *a, cons
 ct_status ct_sparse_align(ct_sparse *out, ct_array *b_values, const ct_sparse *a,
                           const ct_sparse *b, bool for_product, ct_error *error) {
     CT_SCOPED(ct_sparse) x = {0}, y = {0};
+    if (!a->canonical && are_twins(a, b)) {
+        CT_TRY(ct_sparse_distinct(out, a, a->format, error));
+        if (out->values.buffer == a->values.buffer) { /* nothing had to be summed or moved */
+            *b_values = ct_array_share(&b->values);
+            return CT_OK;
+        }
+        ct_sparse_release(out);
+    }
     CT_TRY(guard_both(&x, &y, a, b, error));
     if (same_structure(&x, &y)) {
         *b_values = ct_array_share(&y.values);

@@ -48,10 +48,10 @@ ct_status ct_sparse_trace(ct_array *out, const ct_sparse *a, ct_diagonal diagona
     return ct_sparse_reduce(out, &terms, &sum, error);
 }
 
-/* ---- Replacing a diagonal: the entries between two of its elements are copied as one run ---- */
+/* ---- Replacing a diagonal: entries are copied in runs, which end where one comes or goes ---- */
 
 /* Where element [row, col] of a canonical matrix is or would be, and whether it is there. */
-static int64_t locate(const ct_sparse *a, int64_t row, int64_t col, bool *found) {
+CT_INLINE int64_t locate(const ct_sparse *a, int64_t row, int64_t col, bool *found) {
     bool coo = a->format == CT_COO, by_column = a->format == CT_CSC;
     int64_t line = by_column ? col : row, index = by_column ? row : col, nnz = a->values.length;
     int64_t start = coo ? ct_lower_bound(a->coords[0], 1, 0, nnz, row) : ct_index(a->outer, line);
@@ -59,7 +59,7 @@ static int64_t locate(const ct_sparse *a, int64_t row, int64_t col, bool *found)
         coo ? ct_lower_bound(a->coords[0], 1, start, nnz, row + 1) : ct_index(a->outer, line + 1);
     ct_array inner = coo ? a->coords[1] : a->inner;
     int64_t p = ct_lower_bound(inner, 1, start, stop, index);
-    *found = p < stop && ct_index(inner, p) == index;
+    *found = p < stop && ct_index_once(inner, p) == index;
     return p;
 }
 
@@ -73,29 +73,31 @@ static void copy_entries(const ct_sparse *out, int64_t at, const ct_sparse *a, i
         ct_copy_indices(out->coords[axis], at, a->coords[axis], start, count, 0);
 }
 
-static void put_entry(const ct_sparse *out, int64_t at, int64_t row, int64_t col,
-                      const void *value) {
-    ct_move_item(out->values.data, at, value, 0, ct_item_size(out->values.dtype));
+static void put_indices(const ct_sparse *out, int64_t at, int64_t row, int64_t col) {
     if (out->format == CT_COO) ct_set_index(out->coords[0], at, row);
     ct_set_index(out->format == CT_COO ? out->coords[1] : out->inner, at,
                  out->format == CT_CSC ? row : col);
 }
 
-/* `out` has room for the entries of the canonical `a` and the whole diagonal. */
-static ct_status splice(ct_sparse *out, const ct_sparse *a, ct_diagonal diagonal,
-                        const ct_array *values, const uint8_t *nonzero, ct_error *error) {
+/* Copies the guarded, canonical `a` with an entry for each element of the diagonal that is flagged
+ * `nonzero`, and none for the others. Leaves the values of those entries to be written at `places`.
+ */
+static ct_status splice(ct_sparse *out, int64_t *places, const ct_sparse *a, ct_diagonal diagonal,
+                        const ct_array *nonzero, ct_error *error) {
     bool compressed = a->format != CT_COO;
     int64_t line = a->format == CT_CSC ? diagonal.col : diagonal.row, from = 0, at = 0;
     if (compressed) ct_copy_indices(out->outer, 0, a->outer, 0, line + 1, 0);
     for (int64_t i = 0; i < diagonal.length; i++) {
         CT_TRY(ct_poll_every(i, error));
-        bool found;
-        int64_t row = diagonal.row + i, col = diagonal.col + i, item = values->length > 1 ? i : 0;
-        int64_t p = locate(a, row, col, &found);
-        copy_entries(out, at, a, from, p - from);
-        at += p - from;
-        from = p + found;
-        if (nonzero[item]) put_entry(out, at++, row, col, ct_array_item(values, item));
+        bool found, wanted = ((const uint8_t *)nonzero->data)[nonzero->length > 1 ? i : 0];
+        int64_t row = diagonal.row + i, col = diagonal.col + i, p = locate(a, row, col, &found);
+        places[i] = wanted ? at + p - from : -1;
+        if (found != wanted) {
+            copy_entries(out, at, a, from, p - from);
+            at += p - from;
+            from = p + found;
+            if (wanted) put_indices(out, at++, row, col);
+        }
         line++;
         if (compressed) ct_set_index(out->outer, line, ct_index(a->outer, line) + at - from);
     }
@@ -110,9 +112,9 @@ static ct_status splice(ct_sparse *out, const ct_sparse *a, ct_diagonal diagonal
 ct_status ct_sparse_with_diagonal(ct_sparse *out, const ct_sparse *a, ct_diagonal diagonal,
                                   const ct_array *values, ct_error *error) {
     CT_SCOPED(ct_sparse) sorted = {0};
-    CT_SCOPED(ct_array) nonzero = {0};
+    CT_SCOPED(ct_array) nonzero = {0}, places = {0};
     ct_dtype dtype = a->values.dtype;
-    CT_TRY(ct_sparse_canonical(&sorted, a, ct_working_format(a), error));
+    CT_TRY(ct_sparse_guard(&sorted, a, ct_working_format(a), true, error));
     CT_TRY(ct_array_new(&nonzero, CT_U8, values->length, error));
     int64_t count = ct_dtypes[dtype].flag_nonzero(nonzero.data, values->data, ct_item_size(dtype),
                                                   values->length);
@@ -121,5 +123,11 @@ ct_status ct_sparse_with_diagonal(ct_sparse *out, const ct_sparse *a, ct_diagona
     CT_TRY(a->format == CT_COO ? ct_coo_new(out, dtype, 2, a->shape, room, error)
                                : ct_compressed_new(out, sorted.format, dtype, a->shape[0],
                                                    a->shape[1], room, error));
-    return splice(out, &sorted, diagonal, values, nonzero.data, error);
+    CT_TRY(ct_array_new(&places, CT_I64, diagonal.length, error));
+    int64_t *at = places.data, size = ct_item_size(dtype);
+    CT_TRY(splice(out, at, &sorted, diagonal, &nonzero, error));
+    for (int64_t i = 0; i < diagonal.length; i++)
+        if (at[i] >= 0)
+            ct_move_item(out->values.data, at[i], values->data, values->length > 1 ? i : 0, size);
+    return ct_sparse_recheck(out, &sorted, error);
 }

@@ -67,7 +67,12 @@ static bool find_line(const ct_sparse *a, int64_t line, int64_t *start, int64_t 
     return true;
 }
 
-enum { SHORT_COPY = 64, LOOK_AHEAD = 8, LONG_LINE = 40 };
+enum {
+    SHORT_COPY = 64,         /* bytes: one cache line, which a few vector moves copy */
+    LOOK_AHEAD = 8,          /* lines that are copied in about the time of one cache miss */
+    LONG_LINE = 40,          /* from this many entries, two searches of a line beat a scan */
+    ENTRIES_PER_SEARCH = 32, /* that a scan passes while a row of coordinates is searched for */
+};
 
 /* Copies `count` items. A short run takes a copy of fixed size, which needs neither a call nor a
  * branch on the count, where `slack` items may be read and written. */
@@ -286,7 +291,8 @@ ct_status ct_sparse_take(ct_sparse *out, const ct_sparse *a, int axis, const ct_
     }
     if (axis != ct_line_axis(a)) return take_across(out, a, axis, chosen, error);
     if (a->format == CT_COO) {
-        bool worth_searching = a->canonical && chosen->count <= a->values.length / 32 + 1;
+        bool worth_searching =
+            a->canonical && chosen->count <= a->values.length / ENTRIES_PER_SEARCH + 1;
         if (!worth_searching) return take_across(out, a, axis, chosen, error);
     } else if (is_run(chosen)) {
         return ct_sparse_slice_lines(out, a, chosen->start, chosen->start + chosen->count, error);

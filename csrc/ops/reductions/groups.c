@@ -50,16 +50,22 @@ ct_status ct_groups_in_blocks(ct_groups *out, const ct_groups *one, ct_error *er
     return CT_OK;
 }
 
+static CT_WIDE_LOOP void measure_runs(int64_t *restrict sizes, ct_array outer) {
+    const int32_t *narrow = outer.data;
+    for (int64_t g = 0; outer.dtype == CT_I32 && g < outer.length - 1; g++)
+        sizes[g] = narrow[g + 1] - narrow[g];
+    for (int64_t g = 0; outer.dtype != CT_I32 && g < outer.length - 1; g++)
+        sizes[g] = ct_index(outer, g + 1) - ct_index(outer, g);
+}
+
 ct_status ct_group_sizes(ct_array *out, const ct_groups *groups, ct_error *error) {
     int64_t count = groups->count, nnz = groups->nnz;
     bool scattered = groups->layout == CT_SCATTERED;
     CT_TRY((scattered ? ct_array_zeros : ct_array_new)(out, CT_I64, count, error));
     int64_t *sizes = out->data;
-    ct_array outer = groups->outer, ids = groups->ids;
+    ct_array ids = groups->ids;
     if (groups->layout == CT_ONE_GROUP) sizes[0] = nnz;
-    if (groups->layout == CT_IN_RUNS)
-        for (int64_t g = 0; g < count; g++)
-            sizes[g] = ct_index(outer, g + 1) - ct_index(outer, g);
+    if (groups->layout == CT_IN_RUNS) measure_runs(sizes, groups->outer);
     for (int64_t p = 0; scattered && p < nnz; p++) {
         int64_t g = ct_index_once(ids, p);
         if (!ct_in_range(g, count)) return ct_indices_changed(groups->source, error);

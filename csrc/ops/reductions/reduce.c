@@ -236,8 +236,15 @@ static bool takes_duplicates(const ct_reduction *how, ct_dtype dtype) {
     return !ct_is_exact(how->dtype);
 }
 
-/* A reduction of everything reads only the values. But an owner that drops entries in place, as
- * scipy's eliminate_zeros does, leaves stale ones at their end, and only the pointers show that. */
+/* Whether the result can be had from the values and inner indices alone. */
+static bool ignores_lines(const ct_sparse *a, const ct_reduction *how) {
+    bool compressed = a->format == CT_CSR || a->format == CT_CSC;
+    return how->axes == ct_all_axes(a) ||
+           (compressed && how->kind != CT_COUNT_NONZERO && how->axes == 1U << ct_line_axis(a));
+}
+
+/* An owner that drops entries in place, as scipy's eliminate_zeros does, leaves stale ones at the
+ * end of the arrays, and only the line pointers show that. */
 static ct_status check_ends(const ct_sparse *a, ct_error *error) {
     if (a->format == CT_COO || (ct_index_once(a->outer, 0) == 0 &&
                                 ct_index_once(a->outer, a->outer.length - 1) == a->inner.length))
@@ -253,7 +260,7 @@ ct_status ct_sparse_reduce(ct_array *out, const ct_sparse *a, const ct_reduction
     ct_status (*reduce)(ct_array *, const ct_sparse *, const ct_reduction *, ct_error *) =
         how->kind == CT_COUNT_NONZERO ? count_nonzero : reduce_guarded;
     bool as_stored = a->canonical || takes_duplicates(how, a->values.dtype);
-    if (as_stored && how->axes == ct_all_axes(a)) {
+    if (as_stored && ignores_lines(a, how)) {
         CT_TRY(check_ends(a, error));
         return reduce(out, a, how, error);
     }

@@ -6,7 +6,12 @@
 #include "ops/line_tasks.h"
 #include "ops/reductions/groups.h"
 
-enum { LANES = 8, MAX_PARTS = 8, SMALLEST_PART = 1 << 15 };
+enum {
+    LANES = 8,               /* independent sums, enough to hide the latency of an addition */
+    MAX_PARTS = 8,           /* each takes a set of totals, so more would cost too much memory */
+    SMALLEST_PART = 1 << 15, /* fewer entries do not repay a thread */
+    ENTRIES_PER_TOTAL = 4,   /* with fewer, joining the parts costs more than they save */
+};
 
 typedef struct {
     const ct_groups *groups;
@@ -72,7 +77,8 @@ static ct_status total(ct_array *out, totalling job, ct_dtype dtype, ct_error *e
         return ct_for_lines(&job.outer, ct_threads_for_lines(&job.outer), use->runs, &job, error);
     }
     job.parts = 1;
-    while (job.parts < MAX_PARTS && groups->nnz / job.parts / 2 > 4 * groups->count + SMALLEST_PART)
+    while (job.parts < MAX_PARTS &&
+           groups->nnz / job.parts / 2 > ENTRIES_PER_TOTAL * groups->count + SMALLEST_PART)
         job.parts *= 2;
     CT_TRY(ct_array_zeros(out, wide, groups->count * job.parts, error));
     job.totals = out->data;
