@@ -71,7 +71,10 @@ def operations(a, b, options):
         "tanh(A)": (lambda a, b: np.tanh(a), lambda a, b: a.tanh()),
         "A == copy": (lambda a, b: a == our_twin, lambda a, b: (a != twin).nnz == 0),
         "drop_zeros()": (lambda a, b: a.drop_zeros(), lambda a, b: changed(a, "eliminate_zeros")),
-        "with_diagonal(1)": (lambda a, b: a.with_diagonal(1), lambda a, b: changed(a, "setdiag", 1)),
+        "with_diagonal(1)": (
+            lambda a, b: a.with_diagonal(1),
+            lambda a, b: changed(a, "setdiag", 1),
+        ),
         "norm(axis=1)": (lambda a, b: np.linalg.norm(a, axis=1), lambda a, b: norm(a, axis=1)),
         "hstack": (lambda *parts: ct.hstack(parts), lambda *parts: sp.hstack(parts)),
         "vstack": (lambda *parts: ct.vstack(parts), lambda *parts: sp.vstack(parts)),

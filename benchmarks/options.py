@@ -28,8 +28,12 @@ def print_speedups(heading, speedups):
     """Print each row's mean over scipy, and every matrix on which it is the slower."""
     rows = []
     for name, by in speedups.items():
-        slower = [f"{matrix} {by[matrix]:.2f}" for matrix in sorted(by, key=by.get) if by[matrix] < 1]
-        rows.append([name, harness.geometric_mean(by.values()), min(by.values()), ", ".join(slower)])
+        slower = [
+            f"{matrix} {by[matrix]:.2f}" for matrix in sorted(by, key=by.get) if by[matrix] < 1
+        ]
+        rows.append(
+            [name, harness.geometric_mean(by.values()), min(by.values()), ", ".join(slower)]
+        )
     rows.append(["geometric mean", harness.geometric_mean(row[1] for row in rows), "", ""])
     harness.print_table([heading, "x scipy", "lowest", "slower on"], rows)
 

@@ -93,3 +93,26 @@ def test_other_array_types_get_their_turn():
     joined = np.concatenate([ct.sparse(CUBE[0]), ct.dask.from_sparse(CUBE[1], 2)])
     assert isinstance(joined, da.Array)
     assert joined.compute().toarray().tolist() == np.vstack(CUBE).tolist()
+
+
+@pytest.mark.parametrize("function", [np.round, np.nan_to_num, np.diag, np.real])
+def test_a_result_has_values_of_its_own(function):
+    a = ct.sparse([3, 0, 4])
+    result = function(a)
+    result.values[...] = 1
+    assert a.values.tolist() == [3, 4]
+
+
+def test_a_trace_is_summed_in_the_dtype_given():
+    dense = np.diag(np.float32([2**24, 1]))
+    for dtype in "f8", "i8", "c16", "f4":
+        ours, theirs = (np.trace(x, dtype=dtype) for x in (ct.sparse(dense), dense))
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_no_work_goes_by_the_sides_of_a_vast_matrix():
+    a = ct.SparseTensor.coo([3.0, 4], [[5, 5], [7, 9]], (2**40, 2**40))
+    assert (np.trace(a), np.linalg.trace(a, offset=2), np.linalg.norm(a)) == (3, 4, 5)
+    assert (np.nansum(a), np.nanmax(a)) == (7, 4)
+    assert np.allclose(np.clip(a, 0, 9), a)
+    assert np.tril(a) == np.diag(a[5])

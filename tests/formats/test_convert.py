@@ -186,3 +186,38 @@ def test_a_conversion_survives_scipy_sorting_the_source_in_place():
     matrix.sort_indices()
     for tensor in derived:
         assert tensor.toarray().tolist() == [[1, 2], [0, 4]]
+
+
+@pytest.mark.parametrize("index", ["i4", "i8"])
+@pytest.mark.parametrize("format", ["csr", "csc"])
+def test_coordinates_that_are_grouped_or_nearly_so(rng, format, index):
+    lines, others = np.sort(rng.integers(3, 90, 400)), rng.integers(0, 100, 400)
+    for stray in None, 1, 398:
+        keys = lines.copy()
+        if stray:
+            keys[stray] = 50
+        coords = np.array([keys, others] if format == "csr" else [others, keys], index)
+        S = sp.coo_array((rng.integers(1, 9, 400), tuple(coords)), (100, 100))
+        expected = S.asformat(format)
+        for A in (
+            ct.sparse(S),
+            ct.sparse(S, copy=True),
+            ct.SparseTensor.coo(S.data, coords.T.copy(), S.shape),
+        ):
+            result = A.asformat(format)
+            np.testing.assert_array_equal(result.values, expected.data)
+            np.testing.assert_array_equal(result.indices["inner_indices"], expected.indices)
+            np.testing.assert_array_equal(result.indices["outer_indices"], expected.indptr)
+
+
+@pytest.mark.parametrize("block", [(2, 2), (2, 3), (2, 1), (1, 2), (3, 4)])
+@pytest.mark.parametrize("density", [0.0002, 0.05])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_blocks_are_scipys(rng, threads, block, density):
+    ct.set_num_threads(threads)
+    S = sp.random_array((1800, 1200), density=density, format="csr", dtype="f4", rng=rng)
+    result, expected = ct.sparse(S).asformat("block_sparse", block), S.tobsr(block)
+    expected.sort_indices()
+    np.testing.assert_array_equal(result.values, expected.data)
+    np.testing.assert_array_equal(result.indices["inner_indices"], expected.indices)
+    np.testing.assert_array_equal(result.indices["outer_indices"], expected.indptr)

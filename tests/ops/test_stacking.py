@@ -104,3 +104,11 @@ def test_python_floats_keep_their_digits_in_a_float64_result(kind):
         assert stacked.toarray()[-1].tolist() == digits
     assert ct.hstack([ct.sparse(np.ones((2, 1), "f4")), kind(digits)]).dtype == np.float32
     assert ct.hstack([ct.sparse(np.ones((2, 1))), kind([1e300, 1.0])])[0, 1] == 1e300
+
+
+def test_parts_with_vastly_many_rows_give_coordinates():
+    column = ct.SparseTensor.csc([2.0], [7], [0, 1], (2**40, 1))
+    assert ct.hstack([column, column]).format == "csc"
+    mixed = ct.hstack([column, column.tocoo(), column[:, 0]])
+    assert mixed.indices["coo_indices"].tolist() == [[7, 0], [7, 1], [7, 2]]
+    assert ct.vstack([column, column.tocoo()]).nonzero()[0].tolist() == [7, 2**40 + 7]

@@ -99,6 +99,30 @@ def asformat(draw, A):
     return Case(lambda A: A.asformat(format, block), same)
 
 
+@operation(needs=is_matrix)
+def convert_as_scipy(draw, A):
+    name, copy = one_of(draw, "tocsr", "tocsc", "tocoo"), one_of(draw, None, True, False)
+    return Case(lambda A: getattr(A, name)(copy=copy), same)
+
+
+@operation()
+def drop_zeros(draw, A):
+    return Case(ct.SparseTensor.drop_zeros, same)
+
+
+@operation(needs=is_matrix)
+def to_padded(draw, A):
+    ranked = draw(st.booleans())
+
+    def ours(A):
+        ids, values = A.to_padded(ranked=ranked)
+        dense = np.zeros((A.shape[0], A.shape[1] + 1), A.dtype)  # the last column takes the padding
+        np.put_along_axis(dense, ids, values, 1)
+        return dense[:, :-1]
+
+    return Case(ours, same)
+
+
 @operation(products=True)
 def astype(draw, A):
     dtype = draw(dtypes)
@@ -128,6 +152,20 @@ def duplicate(draw, A):
 @operation(needs=lambda A: A.dtype != np.float16)
 def through_scipy(draw, A):
     return Case(lambda A: ct.sparse(A.to_scipy()), same)
+
+
+@operation(needs=lambda A: is_matrix(A) and 0 not in A.shape)
+def through_a_tuple(draw, A):
+    def listed(A):
+        coo = A.tocoo()
+        return coo.values, tuple(coo.indices["coo_indices"].T)
+
+    def compressed(A):
+        csr = A.tocsr()
+        return csr.values, *csr.indices.values()
+
+    parts = one_of(draw, listed, compressed)
+    return Case(lambda A: ct.sparse(parts(A), shape=A.shape), same)
 
 
 @operation()
@@ -257,6 +295,26 @@ def diagonal(draw, A):
 
 
 @operation(needs=is_matrix)
+def trace(draw, A):
+    offset = draw(st.integers(-9, 9))
+    return Case(lambda x: np.trace(x, offset), exact=False)
+
+
+@operation(needs=lambda A: is_matrix(A) and 0 not in A.shape)
+def with_diagonal(draw, A):
+    k = draw(st.integers(1 - A.shape[0], A.shape[1] - 1))
+    on = np.eye(*A.shape, k, dtype=bool)
+    values = draw(arrays(one_of(draw, (), (on.sum(),)), st.just(A.dtype)))
+
+    def numpys(a):
+        result = a.copy()
+        result[on] = values
+        return result
+
+    return Case(lambda A: A.with_diagonal(values, k), numpys)
+
+
+@operation(needs=is_matrix)
 def stack(draw, A):
     axis = one_of(draw, 0, 1)
     parts = []
@@ -271,6 +329,61 @@ def stack(draw, A):
         return np.concatenate(ordered, axis, dtype=np.result_type(*ordered))
 
     return Case(lambda A: (ct.vstack, ct.hstack)[axis]([*parts[:place], A, *parts[place:]]), numpys)
+
+
+# ---- Builders
+
+
+def any_format(draw):
+    return one_of(draw, None, "csr", "csc", "coo")
+
+
+@operation(needs=is_matrix)
+def eye_array(draw, A):
+    k, format = draw(st.integers(-A.shape[0], A.shape[1])), any_format(draw)
+    return Case(
+        lambda A: ct.eye_array(*A.shape, k=k, dtype=A.dtype, format=format),
+        lambda a: np.eye(*a.shape, k, a.dtype),
+    )
+
+
+@operation(needs=lambda A: is_matrix(A) and 0 not in A.shape)
+def diags_array(draw, A):
+    inside = st.integers(1 - A.shape[0], A.shape[1] - 1)
+    offsets, format = draw(st.lists(inside, min_size=1, max_size=4, unique=True)), any_format(draw)
+
+    def ours(A):
+        diagonals = [A.diagonal(k) for k in offsets]
+        return ct.diags_array(diagonals, offsets=offsets, shape=A.shape, format=format)
+
+    kept = sum(np.eye(*A.shape, k) for k in offsets) > 0
+    return Case(ours, lambda a: np.where(kept, a, np.zeros_like(a)))
+
+
+def small_matrix(draw):
+    return other_tensor(draw, (draw(st.integers(0, 3)), draw(st.integers(0, 3))))
+
+
+@operation(needs=is_matrix, products=True)
+def kron(draw, A):
+    (B, b), format, flip = small_matrix(draw), any_format(draw), draw(st.booleans())
+    if flip:
+        return Case(lambda A: ct.kron(B, A, format), lambda a: np.kron(b, a))
+    return Case(lambda A: ct.kron(A, B, format), lambda a: np.kron(a, b))
+
+
+@operation(needs=is_matrix)
+def join_blocks(draw, A):
+    (B, b), format = small_matrix(draw), any_format(draw)
+
+    def numpys(a):
+        whole = np.zeros(np.add(a.shape, b.shape), np.result_type(a, b))
+        whole[: a.shape[0], : a.shape[1]], whole[a.shape[0] :, a.shape[1] :] = a, b
+        return whole
+
+    if draw(st.booleans()):
+        return Case(lambda A: ct.block_diag([A, B], format), numpys)
+    return Case(lambda A: ct.block_array([[A, None], [None, B]], format=format), numpys)
 
 
 # ---- Element by element
@@ -295,7 +408,7 @@ def keeping_zero(function):
 @operation()
 def unary(draw, A):
     ufuncs = np.sqrt, np.log1p, np.sign, np.square, np.conj, np.tanh, np.isnan, np.floor, np.exp
-    function = one_of(draw, operator.neg, abs, *ufuncs)
+    function = one_of(draw, operator.neg, abs, np.real, np.imag, np.nan_to_num, *ufuncs)
     return Case(function, keeping_zero(function), exact=False)
 
 
@@ -339,6 +452,13 @@ def equals(draw, A):
     )
 
 
+@operation()
+def allclose(draw, A):
+    (B, b), atol = other_tensor(draw, A.shape), one_of(draw, 0, 3.5, 100)
+    other = one_of(draw, B, b)
+    return Case(lambda A: np.allclose(A, other, atol=atol), lambda a: np.allclose(a, b, atol=atol))
+
+
 # ---- Reductions
 
 
@@ -350,7 +470,8 @@ def draw_axes(draw, A):
 
 @operation()
 def total(draw, A):
-    function, options = one_of(draw, np.sum, np.mean, np.var, np.std), draw_axes(draw, A)
+    skip_nan = np.nansum, np.nanmean, np.nanvar, np.nanstd
+    function, options = one_of(draw, np.sum, np.mean, np.var, np.std, *skip_nan), draw_axes(draw, A)
 
     def quietly(x):
         with warnings.catch_warnings(action="ignore"):  # of an empty axis
@@ -367,6 +488,29 @@ def total(draw, A):
 def extreme(draw, A):
     name, options = one_of(draw, "max", "min", "argmax", "argmin"), draw_axes(draw, A)
     return Case(lambda x: getattr(x, name)(**options))
+
+
+@operation(needs=lambda A: 0 not in A.shape)
+def nan_extreme(draw, A):
+    function = one_of(draw, np.nanmax, np.nanmin, np.nanargmax, np.nanargmin)
+    options = draw_axes(draw, A)
+
+    def quietly(x):
+        with warnings.catch_warnings(action="ignore"):  # of a slice that is all NaN
+            return function(x, **options)
+
+    return Case(quietly)
+
+
+@operation(needs=lambda A: 0 not in A.shape)
+def norm(draw, A):
+    options = draw_axes(draw, A) | {"ord": one_of(draw, 2, 1, 0, 3, np.inf, -np.inf)}
+
+    def numpys(a):
+        dtype = np.finfo(a.dtype).dtype if a.dtype.kind in "fc" else np.float64
+        return np.linalg.vector_norm(wide(a), **options).astype(dtype)
+
+    return Case(lambda A: np.linalg.vector_norm(A, **options), numpys, exact=False)
 
 
 @operation()
@@ -402,15 +546,15 @@ def normalize(draw, A):
     return Case(lambda A: ct.normalize(A, norm, axis), numpys, exact=False)
 
 
+def largest(a, k, axis=1):
+    order = np.argsort(np.where(a != 0, -wide(a), np.inf), axis, kind="stable")
+    return np.where(np.argsort(order, axis) < k, a, np.zeros_like(a))
+
+
 @operation(needs=lambda A: is_matrix(A) and A.dtype.kind != "c", products=True)
 def top_k(draw, A):
     k, axis = draw(st.integers(0, 9)), one_of(draw, 1, 0)
-
-    def numpys(a):
-        order = np.argsort(np.where(a != 0, -wide(a), np.inf), axis, kind="stable")
-        return np.where(np.argsort(order, axis) < k, a, np.zeros_like(a))
-
-    return Case(lambda A: ct.top_k(A, k, axis), numpys)
+    return Case(lambda A: ct.top_k(A, k, axis), lambda a: largest(a, k, axis))
 
 
 # ---- Products
@@ -476,6 +620,50 @@ def times_tensor(draw, A):
 
 
 @operation(needs=lambda A: is_matrix(A) and A.dtype.kind != "c", products=True)
+def matmul_top_k(draw, A):
+    shape = A.shape[1], draw(other_sides(A))
+    B = draw(tensors_of(shape).filter(lambda B: B.dtype.kind != "c"))
+    k, threshold = draw(st.none() | st.integers(0, 5)), one_of(draw, None, 0, 2.5)
+    exclude = draw(st.none() | tensors_of((A.shape[0], shape[1])).map(ct.SparseTensor.drop_zeros))
+
+    def numpys(a):
+        scores = product(a, densify(B))
+        if threshold is not None:
+            scores[scores <= threshold] = 0
+        if exclude is not None:
+            scores[densify(exclude) != 0] = 0
+        return scores if k is None else largest(scores, k)
+
+    return Case(lambda A: ct.matmul_top_k(A, B, k, threshold=threshold, exclude=exclude), numpys)
+
+
+@operation(needs=is_matrix, products=True)
+def matmul_masked(draw, A):
+    """With `A` as a sparse factor, or as the mask of dense ones."""
+
+    def masked(whole, mask):
+        return np.where(mask != 0, whole, np.zeros_like(whole))
+
+    side = draw(other_sides(A))
+    if draw(st.booleans()):
+        x, y = draw(arrays((A.shape[0], side))), draw(arrays((side, A.shape[1])))
+        return Case(lambda A: ct.matmul_masked(x, y, A), lambda a: masked(product(x, y), a))
+    (B, b), (M, m) = (other_tensor(draw, (rows, side)) for rows in A.shape[::-1])
+    return Case(lambda A: ct.matmul_masked(A, B, M), lambda a: masked(product(a, b), m))
+
+
+@operation(needs=lambda A: is_matrix(A) and A.dtype in ("f4", "f8"), products=True)
+def accelerated(draw, A):
+    format, x = one_of(draw, "csr", "csc"), draw(arrays((A.shape[1], 2), st.just(A.dtype)))
+
+    def ours(A):
+        with ct.accelerate():
+            return A.asformat(format).to_scipy() @ x
+
+    return Case(ours, lambda a: product(a, x))
+
+
+@operation(needs=lambda A: is_matrix(A) and A.dtype.kind != "c", products=True)
 def fully_connected(draw, A):
     single = st.just(np.dtype("f4"))
     x = draw(arrays((draw(other_sides(A)), A.shape[1]), single))
@@ -527,6 +715,7 @@ def in_a_vast_shape(draw, A):
         (lambda V: V.T[: columns[-1] + 1 : gap], np.transpose),
         (lambda V: (V * V)[:, columns[::-1]], lambda a: (a * a)[:, ::-1]),
         (lambda V: V[:5] @ V[:7].T, lambda a: product(a[:5], a[:7].T)),
+        (lambda V: (V * V[:1])[:, columns], lambda a: a * a[:1]),
         (lambda V: V.count_nonzero(axis=1), lambda a: np.count_nonzero(a, axis=1)),
         (lambda V: ct.hstack([V, V])[:, columns + 2**40], same),
         (lambda V: V.reshape(-1, 2**20).reshape(V.shape)[:, columns], same),

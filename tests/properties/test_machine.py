@@ -199,8 +199,9 @@ class Tensors(RuleBasedStateMachine):
         """It does so unasked, and every tensor that shares those arrays must keep its value."""
         A = self.pick(data.draw).tensor
         if A.format != "coo" and A.dtype != np.float16:
-            with contextlib.suppress(ValueError):  # for arrays that are read-only
-                A.to_scipy().sort_indices()
+            A.to_scipy().sort_indices()
+            with contextlib.suppress(ValueError):  # for arrays that it could not share
+                A.to_scipy(copy=False).sort_indices()
 
     @invariant()
     def nothing_has_changed(self):

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import ctensor as ct
 
@@ -37,7 +38,7 @@ def test_overwritten_indices_are_not_pickled(format):
     indices = {"coords": [np.zeros(2, int), columns]} if format == "coo" else indices
     A = ct.SparseTensor(format, [1.0, 2.0], indices, (1, 3))
     columns[1] = 10**9
-    with pytest.raises(ValueError, match="overwritten.*1000000000"):
+    with pytest.raises(ValueError, match=r"overwritten.*1000000000"):
         pickle.dumps(A)
 
 
@@ -47,3 +48,18 @@ def test_overwritten_segments_are_not_pickled():
     segments[1] = 9
     with pytest.raises(ValueError, match="w1_segments"):
         pickle.dumps(sparsity)
+
+
+def test_numpy_cannot_resize_what_a_tensor_made():
+    for view in (t := ct.Tensor([1.0, 2])).numpy(), (A := ct.sparse(t) * 2).values:
+        with pytest.raises(ValueError, match="cannot resize"):
+            view.base.resize(0, refcheck=False)
+    assert A.sum() == 2 * t.sum() == 6
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_converted_values_stay_in_step_when_scipy_sorts(dtype):
+    S = sp.csr_array(([1.0, 2.0], [1, 0], [0, 2]))
+    A = ct.SparseTensor.csr(S.data, S.indices, S.indptr, S.shape, dtype=dtype)
+    S.sort_indices()
+    assert A.toarray().tolist() == [[2, 1]]

@@ -288,3 +288,12 @@ def test_a_comparison_that_keeps_few_entries(rng):
     dense[[0, 150, 150], [5, 0, 199]] = 2
     for limit in (1, 3):
         np.testing.assert_array_equal((ct.sparse(dense, "csr") > limit).toarray(), dense > limit)
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_operands_with_the_same_unsorted_entries(repeats):
+    columns = [2, 0, 2 if repeats else 1]
+    A = ct.SparseTensor.csr([1.0, 2, 3], columns, [0, 3], (1, 3))
+    B = A._with_values(np.float32([5, -2, 7]))
+    for function in (op.add, op.mul, np.maximum):
+        assert_is(function(A, B), function(A.toarray(), B.toarray()))

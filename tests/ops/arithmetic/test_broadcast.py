@@ -19,7 +19,7 @@ def entries(A):
     return dict(zip(map(tuple, listed.indices["coo_indices"]), listed.values, strict=True))
 
 
-@pytest.mark.parametrize(("left", "right"), itertools.permutations(SHAPES, 2))
+@pytest.mark.parametrize(("left", "right"), list(itertools.permutations(SHAPES, 2)))
 @pytest.mark.parametrize("special", [2, np.inf])
 def test_products_broadcast_as_numpys(rng, left, right, special):
     x, y = dense_matrix(rng, left, "f4", 0.6), dense_matrix(rng, right, "i2", 0.6)

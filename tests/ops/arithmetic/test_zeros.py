@@ -22,12 +22,16 @@ ARITHMETIC = {
     "modf": lambda a: np.modf(a)[1],
     "difference": lambda a: a - abs(a),
     "comparison": lambda a: a > 0.5,
+    "round": np.round,
+    "clip": lambda a: np.clip(a, 0, 1),
+    "nan_to_num": lambda a: np.nan_to_num(np.sqrt(a)),
     "imag": lambda a: a.imag,
     "real": lambda a: (a * 1j).real,
 }
 
 
 @pytest.mark.parametrize("name", ARITHMETIC)
+@np.errstate(invalid="ignore")
 def test_arithmetic_stores_no_zeros(rng, name):
     dense = dense_matrix(rng, (6, 6), density=0.5)
     for A in forms(rng, dense):
