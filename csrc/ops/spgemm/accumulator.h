@@ -23,7 +23,8 @@ typedef struct ct_accumulator ct_accumulator;
 
 /* One thread's state. Only `sieve.bar` and `has_listed` are for the caller. */
 struct ct_accumulator {
-    alignas(CT_CACHE_LINE) const ct_sparse *a, *b;
+    alignas(CT_CACHE_LINE) const ct_sparse *a;
+    const ct_sparse *b;
     const ct_full_rows *full; /* or NULL */
     void (*add_window)(ct_accumulator *acc);
     int64_t (*list_window)(ct_accumulator *acc, int32_t *columns, void *values);

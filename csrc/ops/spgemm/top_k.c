@@ -116,12 +116,13 @@ static ct_status search_rows(ct_sparse *out, search *job, const ct_factors *fact
         memset(out->outer.data, 0, (size_t)ct_array_bytes(&out->outer));
         return CT_OK;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every dtype of sums has a searcher */
+    int64_t candidate_size = searchers[sums]->candidate_size;
     int threads = job->all.threads;
     job->heap_stride = ct_min(job->k, job->all.room) + CT_CACHE_LINE;
     CT_TRY(ct_array_new(&job->columns, CT_I32, threads * job->all.room, error));
     CT_TRY(ct_array_new(&job->scores, sums, threads * job->all.room, error));
-    CT_TRY(ct_array_new(&job->heaps, CT_U8,
-                        threads * job->heap_stride * searchers[sums]->candidate_size, error));
+    CT_TRY(ct_array_new(&job->heaps, CT_U8, threads * job->heap_stride * candidate_size, error));
     ct_row_source source = {&job->all.work,
                             cols,
                             ct_min(job->k, cols),
