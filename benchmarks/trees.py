@@ -84,16 +84,17 @@ MODELS = {
 }
 
 
-def cached(path, make):
+def cached(path, make, *arguments):
     path = path.with_name(re.sub(r"\W+", "_", path.name) + ".pickle")
     if not path.exists():
         print(f"making {path.name}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(make()))
+        path.write_bytes(pickle.dumps(make(*arguments)))
     return pickle.loads(path.read_bytes())
 
 
-def shuffled(X, y):
+def shuffled(load, data):
+    X, y = load(data)
     order = np.random.default_rng(0).permutation(X.shape[0])
     X = sp.csr_matrix(X, dtype=np.float32)[order]
     X.sort_indices()
@@ -118,9 +119,9 @@ def cases(options):
     for data, load in DATA.items():
         for name, make in MODELS.items():
             if re.search(options.only, f"{data}, {name}"):
-                X, y = cached(options.models / data, lambda: shuffled(*load(options.data)))  # noqa: B023
+                X, y = cached(options.models / data, shuffled, load, options.data)
                 arguments = make(data.startswith("tf-idf")), X[ROWS:], y[ROWS:]
-                pair = cached(options.models / f"{data}, {name}", lambda: fitted(*arguments))  # noqa: B023
+                pair = cached(options.models / f"{data}, {name}", fitted, *arguments)
                 yield data, name, X[:ROWS], *pair
 
 
@@ -145,8 +146,8 @@ def own_predict(estimator):
     return estimator.predict_proba
 
 
-def compiled(estimator, path):
-    """TL2cgen's prediction from a LightGBM model that it has compiled to C."""
+def compiled(estimator, path, X):
+    """TL2cgen's prediction from a LightGBM model that it has compiled to C, on its own matrix."""
     import tl2cgen
     import treelite
 
@@ -154,7 +155,12 @@ def compiled(estimator, path):
         model = treelite.frontend.from_lightgbm(estimator.booster_)
         tl2cgen.export_lib(model, "gcc", path, params={"quantize": 1})
     predictor = tl2cgen.Predictor(path, nthread=1)
-    return lambda X: predictor.predict(tl2cgen.DMatrix(X, dtype="float64"))
+    rows = X.astype(np.float64)  # under numpy 2 it casts nothing itself
+    rows.indices, rows.indptr = X.indices.astype(np.uint32), X.indptr.astype(np.uintp)
+    predict = partial(predictor.predict, tl2cgen.DMatrix(rows))
+    expected = estimator.predict_proba(X)[:, -1]
+    np.testing.assert_allclose(predict().reshape(len(expected), -1)[:, -1], expected, atol=1e-5)
+    return predict
 
 
 def score_error(name, model, X, labels, scores):
@@ -181,22 +187,24 @@ def against_libraries(options):
         session = open_session(name, model)
         entrants = {"ctensor": lambda X, run=session.run: run(None, {"X": X})}
         entrants["library"] = own_predict(estimator)
-        if options.tl2cgen and name == "LightGBM":
-            entrants["TL2cgen"] = compiled(
-                estimator, options.models / f"{data}.so".replace(" ", "_")
-            )
         error = score_error(name, model, X, *entrants["ctensor"](X))
         many, one = (
-            race({key: partial(call, rows) for key, call in entrants.items()})
+            {key: partial(call, rows) for key, call in entrants.items()}
             for rows in (X, typical_row(X))
         )
+        if options.tl2cgen and name == "LightGBM":
+            many["TL2cgen"] = compiled(
+                estimator, options.models / f"{data}.so".replace(" ", "_"), X
+            )
+        many, one = race(many), race(one)
         row = [data, name]
         for best in many, one:
             row += [best["ctensor"] * 1e6, best["library"] / best["ctensor"]]
         theirs = many["library"] / many["TL2cgen"] if "TL2cgen" in many else ""
-        table.append([*row, theirs, f"{error:.0e}"])
+        scratch = peak_extra_bytes(partial(entrants["ctensor"], X))
+        table.append([*row, theirs, f"{error:.0e}", scratch / 2**20])
     header = ["data", "model", "us at 1,024", "gain", "us at 1", "gain", "TL2cgen's gain at 1,024"]
-    print_table([*header, "score error"], table)
+    print_table([*header, "score error", "scratch MB"], table)
     for kind, target in MEAN_TARGETS.items():
         if gains := [row[3] for row in table if row[0].startswith(kind)]:
             print(f"Geometric mean on {kind} data: {geometric_mean(gains):.1f} (target {target})")

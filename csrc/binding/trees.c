@@ -31,17 +31,18 @@ static PyObject *open_trees(PyObject *Py_UNUSED(module), PyObject *args) {
     ct_tree_branches b;
     ct_tree_leaves leaves;
     long long span;
-    unsigned char aggregate, outcome;
-    if (!PyArg_ParseTuple(args, "O&O&(O&O&O&O&O&O&O&O&)(O&O&O&Lbb):_open_trees", integers, &columns,
-                          doubles, &b.absent, integers, &b.roots, integers, &b.features, integers,
-                          &b.modes, doubles, &b.thresholds, integers, &b.missing_is_true, integers,
-                          &b.if_true, integers, &b.if_false, doubles, &b.members, floats_or_doubles,
-                          &leaves.weights, integers, &leaves.first_targets, floats_or_doubles,
-                          &leaves.base, &span, &aggregate, &outcome))
+    unsigned char aggregate, outcome, transform;
+    if (!PyArg_ParseTuple(args, "O&O&(O&O&O&O&O&O&O&O&)(O&O&O&Lbbb):_open_trees", integers,
+                          &columns, doubles, &b.absent, integers, &b.roots, integers, &b.features,
+                          integers, &b.modes, doubles, &b.thresholds, integers, &b.missing_is_true,
+                          integers, &b.if_true, integers, &b.if_false, doubles, &b.members,
+                          floats_or_doubles, &leaves.weights, integers, &leaves.first_targets,
+                          floats_or_doubles, &leaves.base, &span, &aggregate, &outcome, &transform))
         return NULL;
     leaves.span = span;
     leaves.aggregate = (ct_trees_aggregate)aggregate;
     leaves.outcome = (ct_trees_outcome)outcome;
+    leaves.transform = (ct_trees_transform)transform;
 
     ct_trees *trees = PyMem_Calloc(1, sizeof *trees);
     if (!trees) return PyErr_NoMemory();
@@ -81,7 +82,7 @@ static PyMethodDef functions[] = {
      "Check a tree ensemble and prepare it for _run_trees."},
     {"_run_trees", run_trees, METH_VARARGS,
      "_run_trees($module, trees, matrix, /)\n--\n\n"
-     "The raw scores of each row, and the place of the one that wins."},
+     "The scores of each row, and the place of the one that wins."},
     {0},
 };
 

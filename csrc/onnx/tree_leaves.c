@@ -39,14 +39,16 @@ static ct_status copy_weights(ct_array *out, const ct_array *given, double none,
 
 ct_status ct_tree_leaves_build(ct_tree_leaves *out, const ct_tree_leaves *given, ct_error *error) {
     int64_t span = given->span, targets = given->base.length;
-    if (given->aggregate > CT_TREES_MAX || given->outcome > CT_TREES_PROBABILITY)
+    if (given->aggregate > CT_TREES_MAX || given->outcome > CT_TREES_PROBABILITY ||
+        given->transform > CT_TREES_LOGISTIC)
         return ct_fail(error, CT_INVALID, "its way of combining trees is unknown");
     if (span < 1 || span > targets || targets > INT32_MAX ||
         given->base.dtype != given->weights.dtype ||
         (given->outcome > CT_TREES_CLASSES && targets != 1) ||
         given->weights.length != ct_mul_sat(given->first_targets.length, span))
         return ct_fail(error, CT_INVALID, "its weights do not match its leaves and targets");
-    *out = (ct_tree_leaves){.span = span, .aggregate = given->aggregate, .outcome = given->outcome};
+    *out = *given;
+    out->weights = out->first_targets = out->base = (ct_array){0};
     for (int64_t leaf = 0; leaf < given->first_targets.length; leaf++)
         if (!ct_in_range(((const int64_t *)given->first_targets.data)[leaf], targets - span + 1))
             return ct_fail(error, CT_INVALID, "a leaf has a weight for a target that it lacks");
@@ -175,11 +177,39 @@ CT_INLINE int64_t finish_row(ct_dtype dtype, const ct_tree_leaves *leaves, void 
     return score > total / 2;
 }
 
+CT_INLINE double exponential(ct_dtype dtype, double x) {
+    return dtype == CT_F32 ? expf((float)x) : exp(x);
+}
+
+CT_INLINE void softmax(ct_dtype dtype, void *scores, int64_t count) {
+    double top = -INFINITY, sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        top = get(dtype, scores, i) > top ? get(dtype, scores, i) : top;
+    for (int64_t i = 0; i < count; i++) {
+        set(dtype, scores, i, exponential(dtype, get(dtype, scores, i) - top));
+        sum += get(dtype, scores, i);
+    }
+    for (int64_t i = 0; i < count; i++)
+        set(dtype, scores, i, get(dtype, scores, i) / sum);
+}
+
+CT_INLINE void finish_as(ct_dtype dtype, void *scores, int64_t *winners,
+                         const ct_tree_leaves *leaves, int64_t rows, int64_t trees) {
+    int64_t width = ct_tree_leaves_width(leaves), row_bytes = width * ct_item_size(dtype);
+    for (int64_t row = 0; row < rows; row++)
+        winners[row] = finish_row(dtype, leaves, (char *)scores + row * row_bytes, trees);
+    if (leaves->transform == CT_TREES_SOFTMAX)
+        for (int64_t row = 0; row < rows; row++)
+            softmax(dtype, (char *)scores + row * row_bytes, width);
+    if (leaves->transform == CT_TREES_LOGISTIC)
+        for (int64_t i = 0; i < rows * width; i++)
+            set(dtype, scores, i, 1 / (1 + exponential(dtype, -get(dtype, scores, i))));
+}
+
 void ct_tree_scores_finish(void *scores, int64_t *winners, const ct_tree_leaves *leaves,
                            int64_t rows, int64_t all_trees) {
-    int64_t width = ct_tree_leaves_width(leaves);
-    for (int64_t row = 0; row < rows; row++)
-        winners[row] = leaves->weights.dtype == CT_F32
-                           ? finish_row(CT_F32, leaves, (float *)scores + row * width, all_trees)
-                           : finish_row(CT_F64, leaves, (double *)scores + row * width, all_trees);
+    if (leaves->weights.dtype == CT_F32)
+        finish_as(CT_F32, scores, winners, leaves, rows, all_trees);
+    else
+        finish_as(CT_F64, scores, winners, leaves, rows, all_trees);
 }

@@ -14,6 +14,9 @@ typedef enum {
     CT_TREES_PROBABILITY, /* the one score s gives 1 - s and s, and the second wins above 1/2 */
 } ct_trees_outcome;
 
+/* The commonest post-transforms, numbered as ONNX's TreeEnsemble numbers them. */
+typedef enum { CT_TREES_RAW, CT_TREES_SOFTMAX, CT_TREES_LOGISTIC } ct_trees_transform;
+
 /* Leaf i has weights for `span` targets in a row, from first_targets[i] on. */
 typedef struct {
     ct_array weights;       /* CT_F32 or CT_F64, which sums are rounded to. NaN stands for none */
@@ -22,6 +25,7 @@ typedef struct {
     int64_t span;
     ct_trees_aggregate aggregate;
     ct_trees_outcome outcome;
+    ct_trees_transform transform; /* comes after the winner is found */
 } ct_tree_leaves;
 
 /* Checks a model's leaves, and copies them into the form that the functions below take. */

@@ -82,9 +82,9 @@ def arguments_for(forest):
     return [e.columns, np.zeros(len(e.columns)), *e.branches, *leaves]
 
 
-def scores(arrays, X, span=1, aggregate=1, outcome=0):
+def scores(arrays, X, span=1, aggregate=1, outcome=0, transform=0):
     columns, absent, *branches, weights, targets, base = arrays
-    leaves = weights, targets, base, span, aggregate, outcome
+    leaves = weights, targets, base, span, aggregate, outcome, transform
     return _ctensor._run_trees(_ctensor._open_trees(columns, absent, branches, leaves), X)
 
 
@@ -95,11 +95,11 @@ def test_the_core_trusts_none_of_its_arguments(trees, size, dtype):
     forest = Forest(1, trees, size, modes=MODES, dtype=dtype)
     sound, X, rng, answered = arguments_for(forest), ct.sparse(forest.rows(11)), forest.rng, 0
     for _ in range(400):
-        arrays, settings = sound.copy(), [1, rng.integers(4), rng.integers(2)]
+        arrays, settings = sound.copy(), [1, rng.integers(4), rng.integers(2), rng.integers(3)]
         for place in rng.integers(len(arrays), size=rng.integers(1, 3)):
             arrays[place] = damaged(arrays[place], rng)
         if rng.random() < 0.1:
-            settings[rng.integers(3)] = rng.choice([0, 2, 3, 4, 255])
+            settings[rng.integers(4)] = rng.choice([0, 2, 3, 4, 255])
         with contextlib.suppress(ValueError):
             found, winners = scores(arrays, X, *settings)
             assert len(found) == 11

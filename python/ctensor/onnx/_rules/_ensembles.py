@@ -15,6 +15,9 @@ _MODES = [*(f"BRANCH_{test}" for test in _TESTS), "LEAF"]
 _AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
 _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
+# As `ct_tree_leaves` in csrc/onnx/tree_leaves.h.
+Leaves = tuple[Array, Array, Array, int, int, int, int]
+
 
 class Branches(NamedTuple):
     """As `ct_tree_branches` in csrc/onnx/tree_nodes.h. A link to leaf i is ~i."""
@@ -50,15 +53,15 @@ class Ensemble:
     aggregate: int
     transform: str
 
-    def open(self, absent: Array, leaves: tuple[Array, Array, Array, int, int, int]) -> object:
-        """The trees in C, which checks them. `leaves` are as `ct_tree_leaves` has them."""
+    def open(self, absent: Array, leaves: Leaves) -> object:
+        """The trees in C, which checks them."""
         absent = np.broadcast_to(absent, self.columns.shape).astype(np.float64)
         return _ctensor._open_trees(self.columns, absent, self.branches, leaves)
 
     def check_branches(self) -> None:
         """Raise ValueError for a cycle, or a link that leads nowhere."""
         zeros = np.zeros(self.leaf_count, np.int64)
-        self.open(np.zeros(1), (zeros.astype(float), zeros, np.zeros(1), 1, 0, 0))
+        self.open(np.zeros(1), (zeros.astype(float), zeros, np.zeros(1), 1, 0, 0, 0))
 
 
 def read(node: NodeProto) -> Ensemble:

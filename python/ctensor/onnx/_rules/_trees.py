@@ -1,7 +1,7 @@
 """The rule for tree ensembles.
 
-C finds each row's raw scores and label, and nodes apply the post-transform. A node of a form that
-C does not cover stays with ONNX Runtime, and is fed only the columns that it reads.
+C finds each row's scores and label, and leaves only the rarer post-transforms to nodes. A node of a
+form that C does not cover stays with ONNX Runtime, and is fed only the columns that it reads.
 """
 
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ from onnx import NodeProto, TensorProto
 _MOST_PADDING = 64
 # Exporters share no branch, or copy a few. Far more paths than branches would exhaust memory.
 _MOST_COPIES = 256
+# As `ct_trees_transform`. A call of ONNX Runtime just for these would double the time of one row.
+_TRANSFORMS_IN_C = {"SOFTMAX": 1, "LOGISTIC": 2}
 
 
 class _Outcome(IntEnum):
@@ -110,13 +112,13 @@ def _weight_table(e: Ensemble, target_count: int) -> tuple[Array, Array]:
     return np.nan_to_num(table) if e.target_count == 1 else table, first
 
 
-def _open(node: NodeProto, e: Ensemble, view: View) -> object:
+def _open(node: NodeProto, e: Ensemble, view: View, transform: int) -> object:
     outcome = _outcome(node, e)
     count = 1 if outcome > _Outcome.CLASSES else e.target_count
     table, first = _weight_table(e, count)
     weights = table.ravel().astype(view.dtype)
     base = (e.base if len(e.base) else np.full(count, np.nan)).astype(view.dtype)
-    leaves = weights, first, base, table.shape[1], e.aggregate, outcome
+    leaves = weights, first, base, table.shape[1], e.aggregate, outcome, transform
     return e.open(pick(view.background, e.columns), leaves)
 
 
@@ -131,16 +133,17 @@ def _label(labels: Array, results: tuple[Array, Array]) -> Array:
 
 
 def _evaluate(r: Rewriter, node: NodeProto, e: Ensemble, view: View) -> None:
-    """Only TreeEnsemble gives float64, and post-transforms work in float32 even there."""
+    """Only TreeEnsemble gives float64, and the nodes of a post-transform only float32."""
     view = cast(r, view, np.float64 if view.dtype == np.float64 else np.float32)
-    trees = _open(node, e, view)
+    transform = _transform(node, e)
+    trees = _open(node, e, view, _TRANSFORMS_IN_C.get(transform, 0))
     results = r.add_stage(_ctensor._run_trees, _in_any_order(r, view), constants=(trees,))
     if node.op_type == "TreeEnsembleClassifier":
         labels = class_labels(node)
         gives = Type(labels.dtype, (None,))
         r.add_stage(_label, results, constants=(labels,), gives=gives, name=node.output[0])
 
-    transform = _transform(node, e)
+    transform = "NONE" if transform in _TRANSFORMS_IN_C else transform
     wide = node.op_type == "TreeEnsemble" and view.dtype == np.float64
     dtype = np.dtype(np.float64 if wide and transform == "NONE" else np.float32)
     fetch = itemgetter(0) if dtype == view.dtype else lambda pair: pair[0].astype(dtype)
