@@ -695,7 +695,7 @@ def _open_trees(
     columns: NDArray[Any],
     absent: NDArray[Any],
     branches: tuple[NDArray[Any], ...],
-    leaves: tuple[NDArray[Any], NDArray[Any], NDArray[Any], int, int, int],
+    leaves: tuple[NDArray[Any], NDArray[Any], NDArray[Any], int, int, int, int],
     /,
 ) -> object: ...
 def _run_trees(trees: object, matrix: SparseTensor, /) -> tuple[NDArray[Any], NDArray[Any]]: ...

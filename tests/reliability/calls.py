@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 from anndata import AnnData
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -18,7 +19,7 @@ import ctensor as ct
 import tflite_models
 from matrices import dense_matrix
 from operands import scrambled
-from served import classifier
+from served import classifier, export
 
 # Each is tried with S as every one of these tensors.
 STORED = ["A", "columns", "coordinates", "blocks"]
@@ -52,7 +53,7 @@ ON_SPARSE = """
     ct.fully_connected(X.T, S, x[:16], "relu"), S.optimize(), ct.Plan(S)
     ct.sparse(S.to_scipy(), "csc"), ct.sparse(S.to_torch()), ct.sparse(S.to_ort_value())
     ct.onnx.from_proto(ct.onnx.to_proto(S, name="S")), pickle.loads(pickle.dumps(S, 5))
-    repr(S), S._repr_html_(), session.run(None, {"X": S})
+    repr(S), S._repr_html_(), session.run(None, {"X": S}), trees.run(None, {"X": S})
     ct.testing.assert_close(S, dense, 1e-6, 0), ct.testing.assert_equal(S, A)
 """
 OTHERS = """
@@ -142,6 +143,7 @@ def make_operands():
     fitted = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(documents, [0, 1])
     served = ct.pipeline.from_sklearn(fitted, documents)
     served.save("a.pipeline")
+    forest = ExtraTreesClassifier(3, random_state=0).fit(dense, np.arange(16) % 3)
     return {
         **{"ct": ct, "np": np, "copy": copy, "operator": operator, "pickle": pickle},
         **{"dense": dense, "x": X[:, 0].copy(), "X": X, "t": ct.Tensor(X, name="t")},
@@ -159,5 +161,6 @@ def make_operands():
         "table": ct.features.from_sklearn(OneHotEncoder().fit([["a"], ["b"]])),
         "model": classifier().model,
         "session": ct.onnx.InferenceSession(classifier().model),
+        "trees": ct.onnx.InferenceSession(export(forest, 40)),
         "message": ct.wasmcloud.Tensor.from_tensor(ct.Tensor(X)),
     }
