@@ -19,10 +19,12 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 import ctensor as ct
+from ctensor.pipeline._comparison import difference
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -53,6 +55,7 @@ LABELS = {
     "names": np.array(["low", "middle", "high"])[np.digitize(SCORE, [0, 1])],
     "three": np.digitize(SCORE, [0, 1]),
     "values": SCORE,
+    "pairs": np.column_stack([SCORE, TABLE.spent / 1e4]),
 }
 
 
@@ -96,6 +99,7 @@ def converted(pipeline, X=TABLE, y=LABELS["two"]):
         (ensemble.RandomForestClassifier(**FEW), "two"),  # six voters often tie
         (XGBClassifier(**FEW), "three"),
         (XGBRegressor(**FEW), "values"),
+        (XGBRegressor(**FEW), "pairs"),
         (LGBMClassifier(**LIGHT), "names"),
         (LGBMClassifier(**LIGHT), "bools"),
         (LGBMRegressor(**LIGHT), "values"),
@@ -194,18 +198,70 @@ def test_any_kind_of_table_gets_the_bits_of_training(dtypes):
     for table in (arrow, pl.from_arrow(arrow), typed, arrow.to_pydict(), frame.to_numpy()):
         np.testing.assert_array_equal(p.featurizer.transform(table).toarray(), expected)
     assert_answers(p, fitted, frame[:1], typed[0])
+    assert_answers(p, fitted, frame[:1], frame.iloc[0])
+    categorical = pl.from_arrow(arrow).cast({"plan": pl.Categorical})
+    assert_answers(p, fitted, frame, categorical.to_arrow(compat_level=pl.CompatLevel.newest()))
 
 
 @pytest.mark.parametrize(
-    "model", [XGBClassifier(enable_categorical=True, **FEW), LGBMClassifier(**LIGHT)], ids=type
+    "model",
+    [
+        XGBClassifier(enable_categorical=True, **FEW),
+        LGBMClassifier(**LIGHT),
+        ensemble.HistGradientBoostingClassifier(max_iter=6),
+    ],
+    ids=type,
 )
-def test_a_bare_booster_with_categorical_columns(model):
+@pytest.mark.parametrize("bare", [True, False])
+def test_a_booster_with_categorical_columns(model, bare):
+    if not bare:
+        columns = make_column_transformer((pre.StandardScaler(), ["age"]), remainder="passthrough")
+        model = make_pipeline(columns.set_output(transform="pandas"), model)
     frame = TABLE.astype({"plan": "category", "calls": "category"}).rename(columns={"id": "an id"})
     frame["calls"] = frame.calls.cat.rename_categories(lambda calls: 10 * calls + 5)
     p, fitted = converted(model, frame)
     rows = pa.Table.from_pandas(frame[frame.columns[::-1]])
     assert_answers(p, fitted, frame, rows)
     assert_answers(p, fitted, frame, rows.to_pylist())
+
+
+def test_histogram_boosting_on_many_categories_and_new_ones():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=3000), 3 * rng.integers(0, 70, 3000)])
+    X[::9, 1] = np.nan
+    y = np.sin(np.nan_to_num(X[:, 1], nan=5)) + X[:, 0] / 9
+    fitted = ensemble.HistGradientBoostingRegressor(max_iter=4, categorical_features=[1]).fit(X, y)
+    p = ct.pipeline.from_sklearn(fitted, X[:5])
+    X[::7, 1] = 1
+    assert_answers(p, fitted, X)
+    dense = p.featurizer.transform(X).toarray()
+    np.testing.assert_allclose(p.session.run(None, {"X": dense})[0][:, 0], p.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(objective="multi:softmax", **FEW),
+        ensemble.VotingClassifier(
+            [(f"{C}", LogisticRegression(C=C)) for C in (1, 9)], voting="soft"
+        ),
+    ],
+    ids=type,
+)
+def test_what_the_converters_alone_get_wrong_or_refuse(model):
+    fitted = make_pipeline(features(), model).fit(TABLE, LABELS["three"])
+    p = ct.pipeline.from_sklearn(fitted, TABLE[:20])
+    np.testing.assert_array_equal(p.predict(TABLE), fitted.predict(TABLE))
+    np.testing.assert_allclose(p.predict_proba(TABLE), fitted.predict_proba(TABLE), atol=1e-5)
+
+
+def test_scores_that_would_differ_are_left_out():
+    """skl2onnx divides these by their sum."""
+    fitted = make_pipeline(features(), OneVsRestClassifier(svm.LinearSVC()))
+    p = ct.pipeline.from_sklearn(fitted.fit(TABLE, LABELS["names"]), TABLE[:20])
+    np.testing.assert_array_equal(p.predict(TABLE), fitted.predict(TABLE))
+    with pytest.raises(AttributeError, match="no decision_function: .* differs in 20 of 20 rows"):
+        p.decision_function(TABLE)
 
 
 def test_a_bare_estimator_takes_matrices_and_spark_vectors():
@@ -256,6 +312,12 @@ def test_a_value_that_the_model_cannot_take_never_becomes_a_label(value, problem
         p.predict(rows)
     with pytest.raises(ValueError, match="no column 'plan'"):
         p.predict(frame.drop(columns="plan"))
+    with pytest.raises(ValueError, match="no column 'plan': rename its column 'Plan '"):
+        p.predict(frame.rename(columns={"plan": "Plan "}))
+    with pytest.raises(ValueError, match="no column 'age'"):
+        p.predict({})
+    with pytest.raises(TypeError, match="table in memory, not a LazyFrame"):
+        p.predict(pl.from_pandas(frame).lazy())
 
 
 def test_a_null_in_a_record_is_named_by_its_field():
@@ -280,6 +342,10 @@ class Doubled(pre.StandardScaler):
             [make_column_transformer((pre.PowerTransformer(), [0])), svm.SVC()],
             "'columntransformer-2' .* PowerTransformer",
         ),
+        (
+            [CalibratedClassifierCV(XGBClassifier(**FEW), cv=2)],
+            "XGBClassifier in it must be a step",
+        ),
         ([PCA(2), pre.FunctionTransformer(np.cbrt), svm.SVC()], "'functiontransformer' .*export"),
         (
             [CalibratedClassifierCV(ensemble.HistGradientBoostingClassifier(max_iter=2), cv=2)],
@@ -291,6 +357,26 @@ def test_what_would_differ_is_refused_by_name(steps, message):
     fitted = make_pipeline(features(sparse=False), *steps).fit(TABLE, LABELS["two"])
     with pytest.raises(ValueError, match=message):
         ct.pipeline.from_sklearn(fitted, TABLE)
+
+
+def test_features_inside_a_wrapper_are_refused_by_name():
+    inner = make_pipeline(features(), LogisticRegression())
+    fitted = CalibratedClassifierCV(inner, cv=2).fit(TABLE, LABELS["two"])
+    with pytest.raises(ValueError, match="CalibratedClassifierCV cannot .*'plan'.* ahead of it"):
+        ct.pipeline.from_sklearn(fitted, TABLE)
+
+
+def test_it_is_the_whole_original_that_is_compared():
+    fitted = make_pipeline(features(), LogisticRegression()).fit(TABLE, LABELS["two"])
+    cautious = type("Cautious", (type(fitted),), {"predict": lambda self, X: np.zeros(len(X), int)})
+    with pytest.raises(ValueError, match="its predict differs"):
+        ct.pipeline.from_sklearn(cautious(fitted.steps), TABLE)
+
+
+def test_a_large_target_hides_no_error_in_a_small_one():
+    expected = {"predict": np.array([[1e6, 0.1], [2e6, 0.2]])}
+    assert difference(expected["predict"] + [1, 0], expected, "predict", "prediction") is None
+    assert difference(expected["predict"] + [0, 0.01], expected, "predict", "prediction")
 
 
 def test_the_step_that_differs_is_the_one_named():

@@ -113,7 +113,13 @@ def plain_arrow(column: Any) -> Any:
     """An Arrow column without its dictionary or extension type."""
     if hasattr(column.type, "storage_type"):
         return plain_arrow(column.cast(column.type.storage_type))
-    return column.cast(column.type.value_type) if hasattr(column.type, "index_type") else column
+    if not hasattr(column.type, "index_type"):
+        return column
+    from pyarrow import dictionary, large_string, types
+
+    if types.is_string_view(column.type.value_type):  # polars' categories, which cannot be taken
+        column = column.cast(dictionary(column.type.index_type, large_string()))
+    return column.cast(column.type.value_type)
 
 
 def _read_arrow(column: Any) -> NDArray[Any]:

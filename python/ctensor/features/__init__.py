@@ -95,6 +95,10 @@ class Featurizer:
             error._in_column(names[error.column]) if names and type(error.column) is int else error
         )
 
+    @classmethod
+    def _of(cls, recipe: Recipe) -> "Featurizer":
+        return cls.__new__(cls)._follow(recipe)
+
     def _follow(self, recipe: Recipe) -> "Featurizer":
         """Beside a stage's keys, the recipe may have `names_out`, `sampled` and `double`."""
         self._recipe = recipe
@@ -131,9 +135,7 @@ def from_sklearn(fitted: object) -> Featurizer:
 
     require("sklearn", "sklearn")
     recipe = describe(fitted)
-    return Featurizer.__new__(Featurizer)._follow(
-        {**recipe, "names_out": _names_out(fitted, recipe)}
-    )
+    return Featurizer._of({**recipe, "names_out": _names_out(fitted, recipe)})
 
 
 def load(path: FilePath) -> Featurizer:

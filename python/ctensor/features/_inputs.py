@@ -74,8 +74,7 @@ class Frame:
 
     def _column(self, name: Any) -> Any:
         if name not in self._positions:
-            found = reprlib.repr(sorted(self._positions, key=str))
-            raise ValueError(f"inputs has no column {name!r}, only {found}")
+            raise _no_column(name, list(self._positions))
         column = column_of(self._source, self._positions[name], name)
         if name in self.dtypes and not hasattr(column, "sp_values"):
             return as_fitted(read_column(column), self.dtypes[name])
@@ -102,6 +101,13 @@ class Frame:
         if library == "pandas" and all(isinstance(c.dtype, np.dtype) for c in self.columns()):
             return False
         return library in ("pandas", "polars") if fitted_single is None else not fitted_single
+
+
+def _no_column(name: Any, names: list[Any]) -> ValueError:
+    for other in names:
+        if str(other).strip().casefold() == str(name).strip().casefold():
+            return ValueError(f"inputs has no column {name!r}: rename its column {other!r}")
+    return ValueError(f"inputs has no column {name!r}, only {reprlib.repr(sorted(names, key=str))}")
 
 
 Table: TypeAlias = Frame | SparseTensor | NDArray[Any]
@@ -147,11 +153,11 @@ def _frame(source: Any, rows: int, names: list[Any]) -> Frame:
 
 def _read_dict(inputs: Mapping[Any, Any], by_name: bool) -> Frame:
     """A dict holds columns if all its values are sequences, and otherwise one row."""
-    if all(map(_is_sequence, inputs.values())):
+    if inputs and all(map(_is_sequence, inputs.values())):
         lengths = {name: len(column) for name, column in inputs.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns of inputs differ in length: {lengths}")
-        return _frame(inputs, max(lengths.values(), default=0), list(inputs))
+        return _frame(inputs, max(lengths.values()), list(inputs))
     if not by_name and len(inputs) > 1:
         raise ValueError(
             "inputs is a dict, but training had no column names: pass [[first, second, ...]]"
@@ -171,9 +177,15 @@ def _read_vectors(column: Any) -> Table | None:
 def _read_table(inputs: Any, width: int, by_name: bool) -> Table:
     if isinstance(inputs, Mapping):
         return _read_dict(inputs, by_name)
+    library = library_of(inputs)
+    if library and not hasattr(inputs, "__len__"):
+        kind = type(inputs).__name__
+        raise TypeError(f"inputs must be a table in memory, not a {kind}: pass each of its batches")
     if (names := column_names(inputs)) is not None:
         return _frame(inputs, len(inputs), names)
-    if library_of(inputs) == "pyarrow" and (vectors := _read_vectors(inputs)) is not None:
+    if library == "pandas" and by_name and _is_one_row(inputs):
+        return _read_dict(dict(inputs), by_name)
+    if library == "pyarrow" and (vectors := _read_vectors(inputs)) is not None:
         return vectors if len(inputs) else np.empty((0, width))
     if is_sparse(inputs):
         return sparse(inputs)
@@ -185,6 +197,12 @@ def _read_table(inputs: Any, width: int, by_name: bool) -> Table:
     if rows and isinstance(rows[0], Mapping):
         return _frame(_NamedRows(rows), len(rows), list(rows[0]))
     return _stack_rows(rows, width)
+
+
+def _is_one_row(series: Any) -> bool:
+    """As `frame.iloc[0]` is. A column of dicts or of vectors is not, whatever its index."""
+    named = getattr(getattr(series, "index", None), "inferred_type", None) == "string"
+    return named and not all(map(_is_row, series))
 
 
 def _is_row(value: Any) -> bool:
@@ -203,13 +221,18 @@ def _stack_rows(rows: list[Any], width: int) -> NDArray[Any]:
     return cells.reshape(len(rows), width)
 
 
+def _has_names(frame: Frame) -> bool:
+    """pandas numbers the columns that have none."""
+    return not frame.names or any(isinstance(name, str) for name in frame.names)
+
+
 def as_table(inputs: Any, width: int, names: Sequence[str] | None) -> Table:
     """Return `inputs` with the `width` columns of training: by name, if both sides have names."""
     if type(inputs) is Frame or type(inputs) is SparseTensor:
         table: Table = inputs
     else:
         table = _read_table(inputs, width, bool(names))
-        if names and isinstance(table, Frame) and any(isinstance(n, str) for n in table.names):
+        if names and isinstance(table, Frame) and _has_names(table):
             return table.with_names(names)
     if len(table.shape) != 2 or table.shape[1] != width:
         raise ValueError(f"inputs has shape {table.shape}, expected a table of {width} columns")

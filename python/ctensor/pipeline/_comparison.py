@@ -17,9 +17,7 @@ _ROUNDING = 1e-5  # what long sums lose in float32, as a share of their size
 def difference(actual: Any, answers: Answers, method: str, name: str) -> str | None:
     """Describe how the output `name` differs from the original's `method`, if it does."""
     expected = answers[method]
-    if isinstance(
-        actual, SparseTensor
-    ):  # too wide to be dense, so compare sums with random weights
+    if isinstance(actual, SparseTensor):  # too wide to be dense: compare sums with random weights
         weights = np.random.default_rng(0).standard_normal((actual.shape[1], 4))
         actual, expected = actual @ weights, expected @ weights
     expected = expected.toarray() if hasattr(expected, "tocsr") else np.asarray(expected)
@@ -30,7 +28,7 @@ def difference(actual: Any, answers: Answers, method: str, name: str) -> str | N
         shown = ""
     else:
         expected = expected.astype(np.float64)
-        limit = TOLERANCE if name == "probabilities" else _limit(expected, name)
+        limit = TOLERANCE if name == "probabilities" else _limits(expected, name)
         close = np.isclose(actual, expected, rtol=0, atol=limit, equal_nan=True)
         wrong = ~close.reshape(len(actual), -1).all(axis=1)
         shown = f", by up to {np.abs(actual - expected)[~close].max(initial=0):.2g}"
@@ -40,12 +38,12 @@ def difference(actual: Any, answers: Answers, method: str, name: str) -> str | N
     return f"differs in {rows}{shown}; the first is row {wrong.argmax()}"
 
 
-def _limit(expected: NDArray[Any], name: str) -> float:
-    finite = expected[np.isfinite(expected)]
-    if not finite.size:
-        return 0
-    spread = max(float(np.ptp(finite)), 1 if name == "scores" else 0)
-    return TOLERANCE * spread + _ROUNDING * float(np.abs(finite).max())
+def _limits(expected: NDArray[Any], name: str) -> Any:
+    """One for each column, or a target in thousands would hide a wrong one in units."""
+    finite = np.ma.masked_invalid(expected)
+    spread = np.maximum(np.ma.filled(finite.ptp(axis=0), 0), 1 if name == "scores" else 0)
+    size = abs(finite).max(axis=0 if name == "prediction" else None)
+    return TOLERANCE * spread + _ROUNDING * np.ma.filled(size, 0)
 
 
 def _is_tie(answers: Answers) -> Any:

@@ -11,11 +11,11 @@ import numpy as np
 
 from ctensor._ctensor import SparseTensor
 from ctensor._interop import sparse
-from ctensor.features import Featurizer
+from ctensor.features import CellError, Featurizer
 from ctensor.features._stage import Recipe
 from ctensor.pipeline import _boosters
 from ctensor.pipeline._comparison import Answers, difference
-from ctensor.pipeline._cutting import cut, steps_of
+from ctensor.pipeline._cutting import NEEDS_NUMBERS, cut, steps_of
 from ctensor.pipeline._graphs import Step, export
 from ctensor.pipeline._pipeline import Output, Pipeline
 from ctensor.pipeline._splits import own_dtype
@@ -53,7 +53,7 @@ def convert(fitted: Any, sample: Any) -> Pipeline:
     if not (sample.shape[0] if hasattr(sample, "shape") else len(sample)):
         raise ValueError("sample has no rows, expected some to check the conversion on")
     with warnings.catch_warnings(action="ignore"):
-        return _convert(steps_of(fitted, sample))
+        return _convert(steps_of(fitted, sample), _answers(fitted, sample, _METHODS))
 
 
 def _answers(estimator: Any, given: Any, methods: tuple[str, ...]) -> Answers:
@@ -69,8 +69,8 @@ def _dtypes(rest: list[Step]) -> list[Any]:
     return [trees] if len(rest) <= 1 else [np.float64]
 
 
-def _convert(steps: list[Step]) -> Pipeline:
-    if not (expected := _answers(steps[-1].estimator, steps[-1].given, _METHODS)):
+def _convert(steps: list[Step], expected: Answers) -> Pipeline:
+    if not expected:
         raise ValueError(f"{steps[-1]} has none of the methods {', '.join(_METHODS)}")
     featurizer, count = cut(steps)
     first, *others = _dtypes(steps[count:])
@@ -119,7 +119,7 @@ class _Attempt:
         recipe["steps"] = recipe["steps"] + steps
         if featurizer.takes == "tables":
             recipe["sampled"] = featurizer._schema.of_sample(self._sample)
-        return Featurizer.__new__(Featurizer)._follow(recipe)
+        return Featurizer._of(recipe)
 
     def pipeline(self) -> Pipeline:
         """Return the Pipeline, or raise _Differs."""
@@ -128,19 +128,29 @@ class _Attempt:
         if self._classes is not None:
             recipe["classes"] = {"values": self._classes.tolist(), "dtype": self._classes.dtype.str}
         pipeline = Pipeline.__new__(Pipeline)._follow(self._featurizer, recipe, None)
-        X = self._featurizer.transform(self._sample)
+        X = self._features()
         for position, method in enumerate(self._expected):
+            exported = len(recipe["models"])
             try:
                 output = self._checked(pipeline, method, X)
             except ValueError as error:
                 if position == 0 or method == "predict_proba":
                     raise
                 recipe["absent"][method] = str(error)
+                del recipe["models"][exported:]
             else:
                 recipe["outputs"][method], pipeline._outputs[method] = output._asdict(), output
         recipe["takes_nan"] = not self._rest or self._agrees_on_nan(pipeline, X)
         recipe["notes"] = self._notes(X.shape[0], recipe["takes_nan"])
         return pipeline
+
+    def _features(self) -> SparseTensor:
+        try:
+            return self._featurizer.transform(self._sample)
+        except CellError as error:
+            step = self._rest[0] if self._rest else self._last
+            hint = NEEDS_NUMBERS if step is self._steps[0] and self._rest else ""
+            raise ValueError(f"{step} cannot be converted: in the sample, {error}{hint}") from None
 
     def _name(self, method: str) -> str:
         if method != "predict":
@@ -150,7 +160,7 @@ class _Attempt:
 
     def _output(self, models: list[Any], method: str) -> Output:
         """Say where the method's result is, and export the model that gives it if there is none."""
-        name, expected = self._name(method), self._expected[method]
+        name, expected, estimator = self._name(method), self._expected[method], self._last.estimator
         if not self._rest:
             return Output(name, None, "sparse" if hasattr(expected, "tocsr") else "dense", [], "")
         raw = method == "decision_function" and "predict_proba" in self._expected
@@ -166,15 +176,17 @@ class _Attempt:
         output = Output(name, len(models) - 1 if raw else 0, name, expected.shape[1:], dtype.str)
         if method == "decision_function" and expected.ndim == 1:
             # Of two classes, it is the second's score. A kernel machine's graph has that first.
-            return output._replace(column=0 if hasattr(self._last.estimator, "support_") else -1)
+            return output._replace(column=0 if hasattr(estimator, "support_") else -1)
         if name == "label" and "predict_proba" in self._expected:
-            if type(self._last.estimator).__module__.startswith(_VOTERS):
+            if type(estimator).__module__.startswith(_VOTERS):
                 return output._replace(source="probabilities", tie=_TIED_VOTES)
-            if own_dtype(self._last.estimator):
+            if own_dtype(estimator):
                 return output._replace(source="probabilities", tie=0.0)
         return output
 
     def _checked(self, pipeline: Pipeline, method: str, X: SparseTensor) -> Output:
+        if isinstance(self._expected[method], list):
+            raise ValueError(f"{self._last} cannot be converted: its {method} gives several arrays")
         output = self._output(pipeline._recipe["models"], method)
         if found := self._difference(pipeline, output, method, X, self._expected):
             raise _Differs(f"{self._last} cannot be matched: on the sample, its {method} {found}")

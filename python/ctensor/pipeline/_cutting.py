@@ -14,6 +14,12 @@ from ctensor.features._sklearn import describe, is_known
 from ctensor.features._stage import Recipe
 from ctensor.pipeline import _boosters
 from ctensor.pipeline._graphs import Step
+from ctensor.pipeline._splits import is_histogram_boosting
+
+NEEDS_NUMBERS = (
+    ". ct.features lacks this step, so it must take numbers: put the steps that read text or "
+    "categories ahead of it in one Pipeline, not inside it"
+)
 
 
 def _flatten(name: str, estimator: Any) -> Iterator[tuple[str, Any]]:
@@ -26,8 +32,19 @@ def _flatten(name: str, estimator: Any) -> Iterator[tuple[str, Any]]:
         yield from _flatten(name, estimator.estimator)
     elif hasattr(estimator, "best_estimator_"):
         yield from _flatten(name, estimator.best_estimator_)
+    elif is_histogram_boosting(estimator) and getattr(estimator, "_preprocessor", None):
+        yield from ((name, part) for part in _encoder_and_trees(estimator))
     else:
         yield name, estimator
+
+
+def _encoder_and_trees(boosting: Any) -> tuple[Any, Any]:
+    """Histogram boosting numbers its categories with a ColumnTransformer, which is features."""
+    encoder, trees = copy.deepcopy(boosting._preprocessor), copy.copy(boosting)
+    encoder.named_transformers_["numerical"].set_params(func=None, feature_names_out="one-to-one")
+    trees._preprocessor = None
+    vars(trees).pop("feature_names_in_", None)
+    return encoder, trees
 
 
 def steps_of(fitted: Any, sample: Any) -> list[Step]:
@@ -53,9 +70,14 @@ def cut(steps: list[Step]) -> tuple[Featurizer, int]:
             describe(_joined(steps[: i + 1]), getattr(steps[0].given, "shape", (1,))[-1])
         except (TypeError, ValueError) as error:
             raise ValueError(f"{step} cannot be converted: {error}") from None
-    if count:
-        return from_sklearn(_joined(steps[:count])), count
-    return Featurizer.__new__(Featurizer)._follow(_as_it_is(steps[0])), 0
+    if not count:
+        return Featurizer._of({**_as_it_is(steps[0]), "input_names": _names(steps[0])}), 0
+    featurizer = from_sklearn(_joined(steps[:count]))
+    if count < len(steps) and _boosters.categories_of(*steps[count][1:]):
+        first = dict(featurizer._recipe)
+        chain = {"names_out": first.pop("names_out"), "second": _as_it_is(steps[count])}
+        featurizer = Featurizer._of(_stage("chain", first["width"], first=first, **chain))
+    return featurizer, count
 
 
 def _names(step: Step) -> list[str] | None:
@@ -71,29 +93,28 @@ def _names(step: Step) -> list[str] | None:
     return given
 
 
+def _stage(kind: str, width: int, **settings: object) -> Recipe:
+    shape = {"width": width, "input_width": width, "input_names": None}
+    return {"kind": kind, "single": False, "steps": [], **shape, **settings}
+
+
+def _numbered(categories: list[Any]) -> Recipe:
+    """Each category gives its position, and any other value NaN."""
+    codes = np.arange(len(categories), dtype=np.int64)
+    feature = {"categories": categories, "columns": codes, "unknown": len(categories)}
+    settings = {"values": np.append(codes, math.nan), "dtype": "float64", "on_unknown": "ignore"}
+    return _stage("lookup", 1, features=[feature], **settings)
+
+
 def _as_it_is(step: Step) -> Recipe:
     """The recipe that hands a table of numbers, or a booster's categorical columns, to `step`."""
     if not hasattr(step.estimator, "n_features_in_"):
-        raise ValueError(
-            f"{step} cannot be converted: ct.features lacks it, and it takes no numbers"
-        )
+        raise ValueError(f"{step} cannot be converted: it has no n_features_in_{NEEDS_NUMBERS}")
     width = int(step.estimator.n_features_in_)
-
-    def stage(kind: str, width: int, **settings: object) -> Recipe:
-        shape = {"width": width, "input_width": width, "input_names": None}
-        return {"kind": kind, "single": False, "steps": [], **shape, **settings}
-
-    def numbered(categories: list[Any]) -> Recipe:
-        codes = np.arange(len(categories) + 1)
-        feature = {"categories": categories, "columns": codes[:-1], "unknown": len(categories)}
-        values = np.append(codes[:-1], math.nan)
-        settings = {"values": values, "dtype": "float64", "on_unknown": "ignore"}
-        return stage("lookup", 1, features=[feature], **settings)
-
     if not (categorical := _boosters.categories_of(step.estimator, step.given)):
-        return stage("numbers", width, input_names=_names(step))
+        return _stage("numbers", width)
     parts = [
-        numbered(categorical[i]) if i in categorical else stage("numbers", 1) for i in range(width)
+        _numbered(categorical[i]) if i in categorical else _stage("numbers", 1)
+        for i in range(width)
     ]
-    selections = [[i] for i in range(width)]
-    return stage("columns", width, input_names=_names(step), parts=parts, selections=selections)
+    return _stage("columns", width, parts=parts, selections=[[i] for i in range(width)])

@@ -1,5 +1,6 @@
 """The ONNX graph of the steps that follow the features."""
 
+import copy
 import math
 import warnings
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 import onnx
 from ctensor._extras import require
+from ctensor.onnx._graph import reads
 from ctensor.pipeline import _boosters
 from ctensor.pipeline._pipeline import INPUT
 from ctensor.pipeline._splits import own_dtype, restore, set_attribute
@@ -32,8 +34,12 @@ class Step(NamedTuple):
 
 def _from_skl2onnx(estimator: Any, width: int, dtype: Any, raw_scores: bool) -> onnx.ModelProto:
     for inner in estimator.get_params().values():
+        if _boosters.library_of(inner):
+            raise ValueError(f"the {type(inner).__name__} in it must be a step of its own")
         if own_dtype(inner) is np.float64:
             raise ValueError(f"the thresholds of the {type(inner).__name__} in it would be rounded")
+    if getattr(estimator, "flatten_transform", False):  # a vote's; the converter refuses it
+        estimator = copy.copy(estimator).set_params(flatten_transform=False)
     options = {"raw_scores": True} if raw_scores else {}
     is_classifier = require("sklearn.base", "convert").is_classifier(estimator)
     if is_classifier and type(estimator).__name__ != "LinearSVC":  # which never has a ZipMap
@@ -112,7 +118,9 @@ class _Graph:
             node.output[:] = [renamed.get(name, name) for name in node.output]
         # The converters declare shapes and types that their nodes do not always give.
         outputs = list(map(helper.make_empty_tensor_value_info, renamed.values()))
-        graph = helper.make_graph(self._nodes, "pipeline", [self._input], outputs, self._constants)
+        read = {name for node in self._nodes for name in reads(node)}
+        constants = [one for one in self._constants if one.name in read]  # or ONNX Runtime warns
+        graph = helper.make_graph(self._nodes, "pipeline", [self._input], outputs, constants)
         opsets = [helper.make_opsetid(*pair) for pair in self._opsets.items()]
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="ctensor"

@@ -10,7 +10,6 @@ notes     the lines with which `explain` starts
 """
 
 import io
-import reprlib
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from types import MethodType
@@ -28,7 +27,7 @@ from ctensor.onnx import InferenceSession
 
 FORMAT = Format("pipeline", "pipeline", 1)
 INPUT = "X"
-_COLUMNS_SHOWN = 50
+_SHOWN = 50  # columns or classes, by `explain`
 
 
 class Output(NamedTuple):
@@ -139,16 +138,16 @@ class Pipeline:
         featurizer = self._featurizer
         lines = [f"takes {featurizer.takes}"]
         columns = featurizer.columns
-        for column in columns[:_COLUMNS_SHOWN]:
+        for column in columns[:_SHOWN]:
             lines.append(f"  {column.name or f'column {column.position}'}: {column.type}")
-        if len(columns) > _COLUMNS_SHOWN:
-            lines.append(f"  and {len(columns) - _COLUMNS_SHOWN:,} more columns")
+        if len(columns) > _SHOWN:
+            lines.append(f"  and {len(columns) - _SHOWN:,} more columns")
         lines += self._recipe["notes"]
         if session := self.session:
             lines += [f"  {line}" for line in session.explain().splitlines()]
         lines.append(f"gives {', '.join(output.name for output in self._outputs.values())}")
         if self._classes is not None:
-            lines.append(f"  classes: {reprlib.repr(self._classes.tolist())}")
+            lines.append(f"  classes: {_listed(self._classes.tolist())}")
         lines += [f"  no {method}: {why}" for method, why in self._recipe["absent"].items()]
         return "\n".join(lines)
 
@@ -231,6 +230,10 @@ class Pipeline:
         if output.column is not None:
             result = result[:, output.column]
         return result.reshape(len(result), *output.shape).astype(output.dtype, copy=False)
+
+
+def _listed(classes: list[Any]) -> str:
+    return str(classes[:_SHOWN]) + f" and {len(classes) - _SHOWN:,} more" * (len(classes) > _SHOWN)
 
 
 def open_file(pipeline: Pipeline, file: BinaryIO, name: str, options: Any) -> Pipeline:
