@@ -16,6 +16,7 @@ from ctensor._extras import require
 from ctensor._files import FileError, FilePath, Stamp, check_unchanged, stamp_of
 from ctensor._interop import is_sparse, sparse
 from ctensor._serving import Model, version_of
+from ctensor.dask import _pipelines
 from ctensor.io import _formats, _svmlight, _svmlight_ids
 from ctensor.io._arguments import path_list, whole
 from ctensor.io._formats import format_of, load
@@ -150,7 +151,16 @@ def predict(model: Any, X: Any, *, fill: float | None = None) -> list[Any]:
     `model` is a path that every worker can open, the model's bytes or an `onnx.ModelProto`. Each
     worker opens it once, and each task uses one thread. An output with a dict for each row (ZipMap)
     becomes a matrix with a column for each class. `fill` is as in `ctensor.onnx.InferenceSession`.
+
+    `model` may also be a `ctensor.pipeline.Pipeline` or the path of one, which is sent to the
+    workers. Then `X` holds raw rows, in a dask array, data frame, series or bag.
     """
+    if (saved := _pipelines.saved_form(model)) is not None:
+        if fill is not None:
+            raise ValueError(
+                "fill is for ONNX models: a pipeline knows what its absent entries are"
+            )
+        return _predict_with_pipeline(saved, X)
     if not isinstance(X, da.Array) or X.ndim != 2:
         raise TypeError(
             "X must be a dask array of two dimensions, as from_sparse and read give, "
@@ -166,21 +176,33 @@ def predict(model: Any, X: Any, *, fill: float | None = None) -> list[Any]:
             raise ValueError(f"{error}: make X one chunk, with X.rechunk({{0: -1}})") from None
     X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
     token = dask.base.tokenize(sendable.source, sendable.digest, sendable.fill)
-    model_key, results = f"model-{token}", f"predict-{dask.base.tokenize(token, X)}"
-    blocks = range(X.numblocks[0])
-    run = partial(in_worker, _predict_chunk)
-    layer: dict[Any, Any] = {(results, i): (run, model_key, (X.name, i, 0)) for i in blocks}
-    graph = dask.highlevelgraph.HighLevelGraph.from_collections(
-        results, {model_key: sendable, **layer}, [X]
-    )
-    arrays = []
+    tasks = [(_predict_chunk, f"model-{token}", (X.name, i, 0)) for i in range(X.numblocks[0])]
     # No rows of X's own kind, so that a model which must refuse sparse rows does so now.
     width = X.shape[1]
     nothing = _empty(width, X.dtype) if is_sparse(X._meta) else np.zeros((0, width))
-    for number, (_, meta, _) in enumerate(server.run(nothing, server.names)[0]):
+    metas = [output.values for output in server.run(nothing, server.names)[0]]
+    return _outputs({f"model-{token}": sendable}, tasks, [X], X.chunks[0], metas)
+
+
+def _predict_with_pipeline(saved: bytes, X: Any) -> list[Any]:
+    pipeline, key = _pipelines.opened(saved), f"pipeline-{dask.base.tokenize(saved)}"
+    parts, rows = _pipelines.parts_of(X, pipeline.featurizer)
+    tasks = [(_pipelines.predict_part, key, i, part.key) for i, part in enumerate(parts)]
+    return _outputs({key: saved}, tasks, parts, rows, list(pipeline.run([]).values()))
+
+
+def _outputs(
+    shared: dict[str, Any], tasks: list[Any], inputs: list[Any], rows: Any, metas: list[Any]
+) -> list[Any]:
+    """Return an array for each item of the tasks' results. They read `shared` and `inputs`."""
+    results, blocks = f"predict-{dask.base.tokenize(*shared, inputs)}", range(len(tasks))
+    layer: dict[Any, Any] = {(results, i): (in_worker, *task) for i, task in enumerate(tasks)}
+    graph = dask.highlevelgraph.HighLevelGraph.from_collections(results, shared | layer, inputs)
+    arrays = []
+    for number, meta in enumerate(metas):
         name, zeros = f"output{number}-{results}", (0,) * (meta.ndim - 1)
         layer = {(name, i, *zeros): (getitem, (results, i), number) for i in blocks}
         joined = type(graph)({**graph.layers, name: layer}, {**graph.dependencies, name: {results}})
-        chunks = X.chunks[0], *((side,) for side in meta.shape[1:])
+        chunks = rows, *((side,) for side in meta.shape[1:])
         arrays.append(da.Array(joined, name, chunks, meta=meta))
     return arrays
