@@ -1,18 +1,19 @@
-"""`python -m ctensor demo`: from text to an ONNX model's answer, without a dense matrix."""
+"""`python -m ctensor demo`: from a fitted pipeline to one file, and from text to its answers."""
 
 import inspect
-import time
+import tempfile
+import textwrap
 import timeit
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ctensor._ctensor import SparseTensor
+import ctensor as ct
 from ctensor._extras import require
-from ctensor.features import from_sklearn
 
 TOPICS = {
     "archives": "bz2 gzip lzma shutil tarfile zipfile zipimport",
@@ -29,7 +30,6 @@ TOPICS = {
     "web": "http.client http.cookiejar http.server ipaddress socket socketserver urllib.parse "
     "urllib.request wsgiref.handlers",
 }
-COLUMNS = 2**18
 EXAMPLES = [
     "Extract every member of the compressed archive",
     "Round the decimal to three digits of precision",
@@ -46,10 +46,10 @@ def _docstrings(owner: object, module: str) -> Iterator[str]:
                 yield from _docstrings(member, module)
 
 
-def read_docstrings() -> tuple[list[str], NDArray[np.int64]]:
-    """Distinct docstrings of the standard library, shuffled, and the number of each one's topic."""
-    topic_of: dict[str, int] = {}
-    for topic, modules in enumerate(TOPICS.values()):
+def read_docstrings() -> tuple[list[str], NDArray[np.str_]]:
+    """Distinct docstrings of the standard library, shuffled, and each one's topic."""
+    topic_of: dict[str, str] = {}
+    for topic, modules in TOPICS.items():
         for name in modules.split():
             try:
                 module = import_module(name)
@@ -63,103 +63,67 @@ def read_docstrings() -> tuple[list[str], NDArray[np.int64]]:
     return texts, np.array([topic_of[text] for text in texts])
 
 
-def _fit(X: SparseTensor, topics: NDArray[np.int64], steps: int = 40) -> NDArray[np.float32]:
-    """Logistic regression by gradient descent, on nothing but ctensor's products.
-
-    Every gradient is `X.T @ something`, so the descent keeps that small something instead.
-    """
-    wanted = np.eye(len(TOPICS), dtype=np.float32)[topics]
-    mixture, velocity = np.zeros_like(wanted), np.zeros_like(wanted)
-    for _ in range(steps):
-        scores = X @ (X.T @ mixture)
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        velocity = 0.8 * velocity + 0.2 * (wanted - odds / odds.sum(axis=1, keepdims=True))
-        mixture += velocity
-    weights: NDArray[np.float32] = X.T @ mixture
-    return weights
+def _seconds(call: Callable[[Any], Any], rows: Any) -> float:
+    call(rows)
+    return min(timeit.repeat(lambda: call(rows), number=1, repeat=5))
 
 
-def _as_onnx(onnx: Any, weights: NDArray[np.float32]) -> bytes:
-    """An ordinary ONNX model, which declares a dense input and knows nothing of ctensor."""
-    make, types = onnx.helper, onnx.TensorProto
-    graph = make.make_graph(
-        [
-            make.make_node("MatMul", ["X", "weights"], ["scores"]),
-            make.make_node("Softmax", ["scores"], ["probabilities"], axis=1),
-            make.make_node("ArgMax", ["scores"], ["topic"], axis=1, keepdims=0),
-        ],
-        "topics",
-        [make.make_tensor_value_info("X", types.FLOAT, ["rows", COLUMNS])],
-        [
-            make.make_tensor_value_info("topic", types.INT64, ["rows"]),
-            make.make_tensor_value_info("probabilities", types.FLOAT, ["rows", len(TOPICS)]),
-        ],
-        [onnx.numpy_helper.from_array(weights, "weights")],
-    )
-    model = make.make_model(graph, ir_version=8, opset_imports=[make.make_opsetid("", 17)])
-    serialized: bytes = model.SerializeToString()
-    return serialized
-
-
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    """The result of a first call, and the seconds that the quickest of three more takes."""
-    return call(), min(timeit.repeat(call, number=1, repeat=3))
-
-
-def _compare(session: Any, plain: Any, X: SparseTensor, topics: NDArray[np.int64]) -> None:
-    """Score `X` with ctensor's `session` and with the `plain` one, and print how they did."""
-    ours, our_seconds = _timed(lambda: session.run(None, {"X": X}))
-    theirs, their_seconds = _timed(lambda: plain.run(None, {"X": X.toarray()}))
-    dense_bytes = len(topics) * COLUMNS * X.dtype.itemsize
-    print(f"\n   {'':26}{'accuracy':>9}{'time':>13}{'input memory':>15}")
-    for name, (predicted, _), seconds, size in [
-        ("toarray() + ONNX Runtime", theirs, their_seconds, dense_bytes),
-        ("ctensor", ours, our_seconds, X.nbytes),
-    ]:
-        accuracy = np.mean(predicted == topics)
-        print(f"   {name:26}{accuracy:9.1%}{seconds * 1e3:10.2f} ms{size / 1e6:12.2f} MB")
+def _compare(fitted: Any, served: Any, texts: list[str], topics: NDArray[np.str_]) -> None:
+    """Print how the original and the served pipeline do on `texts`."""
+    print(f"\n   {'':14}{'accuracy':>9}{'one text':>13}{f'{len(texts)} texts':>13}")
+    times = []
+    for name, model in [("scikit-learn", fitted), ("ctensor", served)]:
+        one, many = (_seconds(model.predict_proba, rows) for rows in (texts[:1], texts))
+        accuracy = np.mean(model.predict(texts) == topics)
+        print(f"   {name:14}{accuracy:9.1%}{one * 1e3:10.3f} ms{many * 1e3:10.2f} ms")
+        times.append((one, many))
+    for_one, for_many = np.divide(*times)
+    same = np.sum(served.predict(texts) == fitted.predict(texts))
+    difference = np.abs(served.predict_proba(texts) - fitted.predict_proba(texts)).max()
+    X = served.featurizer.transform(texts)
+    dense_bytes = X.shape[0] * X.shape[1] * X.dtype.itemsize
     print(
-        f"\n   The two agree on {np.sum(ours[0] == theirs[0])} of {len(topics)} topics, and their "
-        f"probabilities differ by at most {np.abs(ours[1] - theirs[1]).max():.0e}.\n"
-        f"   ctensor was {their_seconds / our_seconds:,.0f} times faster, "
-        f"on an input {dense_bytes / X.nbytes:,.0f} times smaller."
+        f"\n   The two agree on {same} of {len(texts)} topics, and their probabilities differ by "
+        f"at most {difference:.0e}.\n"
+        f"   ctensor was {for_one:,.0f} times faster on one, and {for_many:,.0f} times on all.\n"
+        f"   The model's input took {X.nbytes / 1e6:.2f} MB. "
+        f"Dense, as ONNX Runtime wants it, it would take {dense_bytes / 1e6:.0f} MB."
     )
 
 
 def main() -> None:
-    """Train a small topic model on docstrings, and score it with and without `toarray()`."""
-    onnx, onnxruntime = require("onnx", "demo"), require("onnxruntime", "demo")
-    text = require("sklearn.feature_extraction.text", "demo")
-    from ctensor.onnx import InferenceSession  # after those, so that errors name the demo's extra
+    """Train a small topic model on docstrings, and serve it from one file."""
+    for package in ("onnx", "onnxruntime", "sklearn", "skl2onnx"):
+        require(package, "demo")
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
 
     texts, topics = read_docstrings()
     held_out = len(texts) // 5
     print(f"1. Read {len(texts):,} docstrings from Python's standard library.")
     print(f"   The task is to tell their topic: {', '.join(TOPICS)}.")
 
-    vectorizer = text.HashingVectorizer(n_features=COLUMNS, stop_words="english")
-    featurizer = from_sklearn(vectorizer)
-    X = featurizer.transform(texts)
-    train, test = X[held_out:], X[:held_out]
-    print(f"2. Hashed their words into {COLUMNS:,} columns.")
-    print(f"   A row stores {X.nnz / len(texts):.0f} of them on average; the others are zero.")
+    words = TfidfVectorizer(ngram_range=(1, 2), stop_words="english")
+    fitted = make_pipeline(words, LogisticRegression(C=100, solver="newton-cg"))
+    fitted.fit(texts[held_out:], topics[held_out:])
+    print(f"2. Trained tf-idf and logistic regression on {len(texts) - held_out:,}, as usual.")
 
-    start = time.perf_counter()
-    weights = _fit(train, topics[held_out:])
-    seconds = time.perf_counter() - start
-    print(f"3. Fitted a logistic regression to {train.shape[0]:,} rows in {seconds:.2f} s.")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "topics.pipeline")
+        ct.pipeline.from_sklearn(fitted, texts[held_out:]).save(path)
+        print(f'3. ct.pipeline.from_sklearn(fitted, texts).save("{path.name}")')
+        print(
+            f"   checked its answers, and wrote {path.stat().st_size / 1e6:.1f} MB with no pickle."
+        )
+        served = ct.pipeline.load(path)
+    print(f'4. p = ct.pipeline.load("{path.name}") needs no scikit-learn. p.explain() says:')
+    print(textwrap.indent(served.explain(), " " * 5))
 
-    model = _as_onnx(onnx, weights)
-    session = InferenceSession(model)
-    plain = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    print(f"4. Wrote it as an ordinary ONNX model ({len(model) / 1e6:.1f} MB). ctensor explains:")
-    print("".join(f"     {line}\n" for line in session.explain().splitlines()), end="")
+    print("5. p.predict(texts) labels new text:")
+    for example, label in zip(EXAMPLES, served.predict(EXAMPLES), strict=True):
+        print(f"     {label:10}{example}")
 
-    print('5. Labelled new text, with session.run(None, {"X": featurizer.transform(texts)}):')
-    labels, _ = session.run(None, {"X": featurizer.transform(EXAMPLES)})
-    for example, label in zip(EXAMPLES, labels, strict=True):
-        print(f"     {list(TOPICS)[label]:10}{example}")
-
-    print(f"6. Scored the {held_out} held-out rows, dense and sparse.")
-    _compare(session, plain, test, topics[:held_out])
-    print("\nTo serve a model of your own, see docs/serve-a-text-model.md.")
+    print(f"6. Both ran predict_proba on the {held_out} held-out texts.")
+    _compare(fitted, served, texts[:held_out], topics[:held_out])
+    print("\nTo serve a model of your own, see docs/serve-a-model.md.")
