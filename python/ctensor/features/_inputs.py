@@ -130,11 +130,14 @@ class _NamedRows:
     """The columns of a list of dicts, such as a JSON request holds."""
 
     def __init__(self, rows: list[Any]) -> None:
-        self._rows = rows
+        self._rows, self._are_plain = rows, set(map(type, rows)) == {dict}
 
     def __getitem__(self, name: Any) -> list[Any]:
+        if self._are_plain:  # a defaultdict, for one, would make up what it lacks
+            with suppress(KeyError):
+                return [row[name] for row in self._rows]
         for position, row in enumerate(self._rows):
-            if (type(row) is not dict and not isinstance(row, Mapping)) or name not in row:
+            if not isinstance(row, Mapping) or name not in row:
                 problem = f"is {reprlib.repr(row)}, expected a dict with the key {name!r}"
                 raise ValueError(f"inputs[{position}] {problem}")
         return [row[name] for row in self._rows]
