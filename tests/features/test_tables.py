@@ -175,7 +175,7 @@ def test_kinds_of_table(rng, table):
         ("ab", TypeError, "single string"),
         (np.zeros((1, 3)), ValueError, r"shape \(1, 3\), expected a table of 2 columns"),
         (pd.Series(["a", 1]), ValueError, r"shape \(2,\)"),
-        ({"x": ["a"], "Y": [1]}, ValueError, r"no column 'y', only \['Y', 'x'\]"),
+        ({"x": ["a"], "Y": [1]}, ValueError, "no column 'y': rename its column 'Y'"),
         ({"x": ["a"], "y": [1, 2]}, ValueError, "differ in length: {'x': 1, 'y': 2}"),
         (pd.DataFrame([["a", 1, 2]], columns=[*"xyy"]), ValueError, "several columns named 'y'"),
     ],

@@ -21,6 +21,8 @@ _FOREIGN_CLASSES = (
     ("pydata", "sparse", ("SparseArray",)),
     ("pandas", "pandas", ("DataFrame",)),
     ("arrow", "pyarrow", ("Array", "ChunkedArray")),
+    ("arrow", "pandas", ("Series",)),
+    ("arrow", "polars", ("Series",)),
     ("anndata", "anndata", ("AnnData",)),
     ("anndata", "anndata.abc", ("CSRDataset", "CSCDataset")),
     ("ort", "onnxruntime", ("OrtValue", "SparseTensor")),

@@ -168,11 +168,13 @@ def _read_dict(inputs: Mapping[Any, Any], by_name: bool) -> Frame:
     return _frame({name: [value] for name, value in inputs.items()}, 1, list(inputs))
 
 
-def _read_vectors(column: Any) -> Table | None:
+def _read_matrix(column: Any) -> Table | None:
+    """Of a sparse matrix, or of a column of vectors."""
     try:
-        if arrow.is_sparse(column):
-            return arrow.read(column, None)
-        return arrow.read_lists(column) if arrow.is_lists_of_numbers(column) else None
+        if is_sparse(column):
+            return sparse(column)
+        is_lists = library_of(column) == "pyarrow" and arrow.is_lists_of_numbers(column)
+        return arrow.read_lists(column) if is_lists else None
     except arrow.RowError as error:
         raise CellError(error.args[0], None, error.args[1]) from None
 
@@ -188,10 +190,8 @@ def _read_table(inputs: Any, width: int, by_name: bool) -> Table:
         return _frame(inputs, len(inputs), names)
     if library == "pandas" and by_name and _is_one_row(inputs):
         return _read_dict(dict(inputs), by_name)
-    if library == "pyarrow" and (vectors := _read_vectors(inputs)) is not None:
-        return vectors if len(inputs) else np.empty((0, width))
-    if is_sparse(inputs):
-        return sparse(inputs)
+    if (matrix := _read_matrix(inputs)) is not None:
+        return np.empty((0, width)) if library and not len(inputs) else matrix
     if hasattr(inputs, "__array__"):
         array = read_column(inputs)
         if not (array.ndim == 1 and array.dtype == object and all(map(_is_row, array[:1]))):
