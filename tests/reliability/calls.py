@@ -6,14 +6,19 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from anndata import AnnData
+from sklearn import preprocessing as pre
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import VarianceThreshold
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 
 import ctensor as ct
 import tflite_models
@@ -104,6 +109,8 @@ OTHERS = """
     served.run(documents), served.output_names, served.classes_, served.featurizer, served.session
     served.explain(), served.save("b.pipeline"), unsupervised.transform(documents)
     ct.pipeline.load("a.pipeline")
+    branches.transform(gappy), branches.transform({"x0": 1.0, "x1": None, "x2": 0})
+    on_sparse_rows.transform(A), on_sparse_rows.transform(columns)
     ct.onnx.InferenceSession(model, fill=0, max_dense_bytes=1 << 20).get_inputs()
     session.explain(), session.get_outputs(), session.verify({"X": theirs})
     session.get_modelmeta(), session.get_providers()
@@ -129,6 +136,23 @@ def write_files(A, words):
     inputs = [layers.tensor((1, A.shape[1])), layers.constant(A.toarray(), (0, 1), [1]), -1]
     layers.apply(tflite_models.FULLY_CONNECTED, inputs, (1, A.shape[0]))
     Path("a.tflite").write_bytes(bytes(layers))
+
+
+def table_featurizers(A):
+    """Between them, they have every kind of stage that reads a table."""
+    gappy = pd.DataFrame({"x0": [1, 2, 5], "x1": [np.nan, 3, 4], "x2": [0, 1, 0]})
+    branches = make_column_transformer(
+        (make_pipeline(SimpleImputer(add_indicator=True), pre.StandardScaler()), ["x1"]),
+        (pre.KBinsDiscretizer(2, strategy="uniform"), ["x0"]),
+        (pre.OrdinalEncoder(), ["x2"]),
+    )
+    steps = SimpleImputer(add_indicator=True), VarianceThreshold(), pre.FunctionTransformer(np.tanh)
+    on_sparse_rows = make_pipeline(*steps, pre.MaxAbsScaler(), TruncatedSVD(2))
+    return {
+        "gappy": gappy,
+        "branches": ct.features.from_sklearn(branches.fit(gappy)),
+        "on_sparse_rows": ct.features.from_sklearn(on_sparse_rows.fit(A.to_scipy())),
+    }
 
 
 def make_operands():
@@ -158,7 +182,8 @@ def make_operands():
         "ids": np.array([5, 1, 5]),
         "mask": np.arange(16) % 3 == 0,
         "records": ct.features.from_sklearn(DictVectorizer().fit([{"a": 1, "b": "c"}])),
-        "table": ct.features.from_sklearn(OneHotEncoder().fit([["a"], ["b"]])),
+        "table": ct.features.from_sklearn(pre.OneHotEncoder().fit([["a"], ["b"]])),
+        **table_featurizers(A),
         "model": classifier().model,
         "session": ct.onnx.InferenceSession(classifier().model),
         "trees": ct.onnx.InferenceSession(export(forest, 40)),
