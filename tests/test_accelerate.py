@@ -17,7 +17,9 @@ from scipy.sparse import _compressed, _sparsetools
 
 import ctensor as ct
 
-pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "ignore::scipy.sparse.SparseEfficiencyWarning"
+)
 KINDS = pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array, sp.csr_matrix, sp.csc_matrix])
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8", "g", "c8", "c16"]
 SCIPYS_PRODUCT = _compressed._cs_matrix._matmul_vector
@@ -103,7 +105,7 @@ def test_large_matrices_with_nan_and_infinity(rng, kind):
     x, X = numbers(rng, 400, "f8"), numbers(rng, (400, 11), "f8")
     S.data[:2], T.data[-1], x[7], X[7, 0] = (np.nan, np.inf), np.inf, np.inf, np.nan
     calls = "S @ x; x @ S; S @ X; X.T @ S; S @ T; S.T.asformat(S.format); S[x > 0]; S.sum(1)"
-    assert_as_without(calls + "; S - T", S=S, T=T, x=x, X=X)
+    assert_as_without(calls + "; S - T; S - S", S=S, T=T, x=x, X=X)
 
 
 @KINDS

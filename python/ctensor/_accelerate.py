@@ -61,8 +61,9 @@ def _assemble(kind: Any, arrays: Any, shape: tuple[int, ...], dtype: Any, *sourc
 
 def _hand_over(result: SparseTensor, dtype: Any, *sources: Any) -> Any:
     """`result` in the class of the first source, over writable arrays that no source has."""
-    if any(np.may_share_memory(result.values, source.data) for source in sources):
-        result = result.copy()
+    result = result.asformat(sources[0]._format)
+    if not result.nnz or any(np.may_share_memory(result.values, s.data) for s in sources):
+        result = result.copy()  # indices are shared only along with the values
     result._expose()
     return _assemble(type(sources[0]), arrays_of(result), result.shape, dtype, *sources)
 
@@ -139,7 +140,8 @@ def _combine(matrix: Any, other: Any, op: str) -> Any:
     if matrix.dtype != other.dtype or matrix.dtype.kind not in "fi":  # the rest gain nothing
         raise _NotOurs
     other = other.asformat(matrix._format)
-    total = _SUMS[op](_borrow(matrix, matrix.data), _borrow(other, other.data))
+    with np.errstate(all="ignore"):  # scipy's loop is silent on overflow
+        total = _SUMS[op](_borrow(matrix, matrix.data), _borrow(other, other.data))
     return _hand_over(total, matrix.dtype, matrix, other)
 
 

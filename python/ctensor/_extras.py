@@ -20,7 +20,7 @@ MINIMUMS = {
     "onnxruntime": "1.26",
     "pyarrow": "18",
     "pytest": "8",
-    "scipy": "1.17",
+    "scipy": "1.15",
     "skl2onnx": "1.20",
     "sklearn": "1.8",
     "tflite": "2.18",

@@ -18,6 +18,6 @@ def test_the_tour_is_stored_without_outputs_and_runs(tmp_path, monkeypatch):
     shown = [kind for output in outputs(notebook) for kind in output.get("data", {})]
     printed = "".join(output.get("text", "") for output in outputs(notebook))
     assert (shown.count("text/html"), shown.count("image/png")) == (4, 1)
-    for words in ("out of range", "toarray()", "1 of 12 elements differ"):
+    for words in ("times as fast", "out of range", "toarray()", "1 of 12 elements differ"):
         assert words in printed
     assert "Warning" not in printed
