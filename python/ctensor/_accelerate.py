@@ -24,12 +24,16 @@ _KEPT_BY_BOTH = frozenset(map(np.dtype, ("f4", "f8", "c8", "c16", "i4", "i8"))) 
 # ---- Between scipy's matrices and ours ----
 
 
+def _sides(matrix: Any) -> Any:
+    """The shape, in which a vector is one row."""
+    return (1, *matrix._shape)[-2:]
+
+
 def _borrow(matrix: Any, values: Any) -> SparseTensor:
     if values.dtype.kind == "b":  # scipy counts a True that is stored twice as 2
         values = values.view(np.uint8)
-    shape = matrix._shape if len(matrix._shape) == 2 else (1, *matrix._shape)
     by_columns = _BY_COLUMNS[matrix._format]
-    return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, shape)
+    return _borrow_unchecked(by_columns, values, matrix.indices, matrix.indptr, _sides(matrix))
 
 
 def _check(*operands: Any) -> None:
@@ -46,7 +50,7 @@ def _check(*operands: Any) -> None:
 
 def _name_damage(matrix: Any, indices: Any) -> None:
     try:
-        compressed(matrix._format, indices, indices, matrix.indptr, (1, *matrix._shape)[-2:], None)
+        compressed(matrix._format, indices, indices, matrix.indptr, _sides(matrix), None)
     except ValueError as error:
         raise ValueError(f"this {type(matrix).__name__} is damaged: {error}") from None
 

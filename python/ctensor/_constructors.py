@@ -73,13 +73,14 @@ def diags_array(
     if shape is None and not lines:
         raise ValueError("shape must be given where there are no diagonals")
     rows, columns = (len(lines[0]) + abs(offsets[0]),) * 2 if shape is None else shape
-    dtype = Tensor((), dtype=np.result_type(*lines or [float]) if dtype is None else dtype).dtype
-    dtype = dtype.newbyteorder("=")
+    if dtype is None:
+        dtype = np.result_type(*lines) if lines else np.float64
+    dtype = Tensor((), dtype=dtype).dtype.newbyteorder("=")
 
     pairs = []
     for offset, line in zip(offsets, lines, strict=True):
         length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 1)
-        values = np.require(Tensor(line[:length], dtype=dtype).numpy(), requirements="CA")
+        values = np.require(Tensor(line[:length], dtype=dtype).numpy(), requirements=["C", "A"])
         pairs.append((offset, values))
     pairs.sort(key=operator.itemgetter(0))
     matrix = _ctensor._from_diagonals(tuple(pairs), (rows, columns), dtype, format)
