@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from anndata import AnnData
 from distributed import LocalCluster
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
@@ -139,7 +140,8 @@ def test_every_format_in_any_order_and_case(ctensor, frame, model, name):
     ],
 )
 def test_a_table_as_people_save_it(ctensor, frame, options, change):
-    Path("a.csv").write_bytes(change(frame.to_csv(**{"index": False} | options)).encode())
+    options = {"index": False, "lineterminator": "\n"} | options
+    Path("a.csv").write_bytes(change(frame.to_csv(**options)).encode())
     check(ctensor, "model.pipeline a.csv --keep id")
     assert pd.read_csv("out.csv", dtype=str)["id"].tolist() == frame["id"].tolist()
 
@@ -291,6 +293,12 @@ def test_kept_columns_in_every_output(ctensor, frame):
         assert read["id"].tolist() == frame["id"].tolist()
         assert read["floor"].tolist() == frame["floor"].tolist()
         assert read["label"].tolist() == in_csv["label"].tolist() == labels
+    write(frame.assign(id=7), "b.parquet")
+    write(customers()[0].assign(spend=9), "a.jsonl")
+    ctensor("predict model.pipeline a.jsonl --keep spend -o out.csv")
+    assert Path("out.csv").read_text().splitlines()[1].startswith("9,")
+    command = "predict model.pipeline b.parquet a.jsonl --keep id -o out.parquet"
+    assert "--keep id changes from int64 to string" in ctensor(command, status=1)
     write(frame.assign(label=1), "a.csv")
     command = "predict model.pipeline a.csv --keep label -o out.csv"
     assert "two columns would be named 'label'" in ctensor(command, status=1)
@@ -353,12 +361,30 @@ def test_vectors_and_unnamed_columns_for_a_matrix(ctensor):
     assert "a.csv, row 10: column '4' is missing" in printed
 
 
+def test_columns_that_are_read_by_position_must_be_in_order(ctensor):
+    sample = pd.DataFrame(np.eye(3) + 1, list("abc"), ["CD3E", "CD4", "CD8A"])
+    fitted = make_pipeline(MaxAbsScaler(), LogisticRegression()).fit(sample, [0, 1, 1])
+    save(fitted, sample)
+    for name, table in ("a", sample), ("b", sample.iloc[:, ::-1]):
+        write(table, f"{name}.csv")
+        AnnData(table).write_h5ad(f"{name}.h5ad")
+    check(ctensor, "model.pipeline a.h5ad", fitted.predict_proba(sample))
+    for line, source in [
+        ("model.pipeline b.h5ad", "the model"),
+        ("model.onnx a.h5ad b.h5ad", "a.h5ad"),
+        ("model.onnx a.csv b.csv", "a.csv"),
+    ]:
+        printed = ctensor(f"predict {line} -o x.csv", status=1)
+        assert f"has 'CD8A' where {source} has 'CD3E'" in printed
+
+
 def test_a_graph_that_takes_the_columns_itself(ctensor):
     frame = customers()[0][["Agent", "spend"]].astype({"spend": "float32"})
     columns = make_column_transformer((OneHotEncoder(), ["Agent"]), (MaxAbsScaler(), ["spend"]))
     fitted = make_pipeline(columns, LogisticRegression()).fit(frame, frame.spend > 900)
     export(fitted, frame[:1])
-    Path("a.csv").write_text(frame.iloc[:, ::-1].to_csv(index=False, sep=";").replace(";", "; "))
+    text = frame.iloc[:, ::-1].to_csv(index=False, sep=";")
+    Path("a.csv").write_bytes(text.replace(";", "; ").encode())
     check(ctensor, "model.onnx a.csv", fitted.predict_proba(frame))
     for column in frame:
         write(frame.assign(**{column: frame[column].where(frame.index != 4)}), "a.csv")
@@ -418,7 +444,7 @@ def test_a_cluster_writes_the_same_file(ctensor, frame, capsys):
 
 def test_info_on_a_pipeline(ctensor, frame):
     printed = " ".join(ctensor("info model.pipeline").split())
-    for fact in "'Agent': text, 5 categories", "['leaves', 'stays']", "label, probabilities":
+    for fact in "Agent: text", "['leaves', 'stays']", "label, probabilities":
         assert fact in printed
     command = "predict model.pipeline a.csv --fill 0 -o out.csv"
     assert "has its own features and fill" in ctensor(command, status=1)

@@ -4,7 +4,6 @@ import math
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -53,7 +52,8 @@ def _lines(key: str, lines: Iterable[str]) -> _Facts:
     return ((key if number == 0 else "", line) for number, line in enumerate(lines))
 
 
-def _featurizer_facts(featurizer: Any) -> _Facts:
+def _feature_facts(arguments: Namespace) -> _Facts:
+    featurizer = ct.features.load(arguments.file)
     yield "takes", featurizer.takes
     for column in featurizer.columns:
         known = f", {len(column.categories)} categories" if len(column.categories) else ""
@@ -62,17 +62,8 @@ def _featurizer_facts(featurizer: Any) -> _Facts:
     yield "columns", featurizer.n_features
 
 
-def _feature_facts(arguments: Namespace) -> _Facts:
-    return _featurizer_facts(ct.features.load(arguments.file))
-
-
 def _pipeline_facts(arguments: Namespace) -> _Facts:
-    pipeline = ct.pipeline.load(arguments.file)
-    yield from _featurizer_facts(pipeline.featurizer)
-    if hasattr(pipeline, "classes_"):
-        yield "classes", f"{pipeline.classes_.tolist()!s:.300}"
-    yield "outputs", ", ".join(pipeline.output_names)
-    yield from _lines("serving", pipeline.explain().splitlines())
+    return _lines("pipeline", ct.pipeline.load(arguments.file).explain().splitlines())
 
 
 def _model_facts(arguments: Namespace) -> _Facts:

@@ -112,9 +112,21 @@ def _request(arguments: Namespace, scorer: Scorer) -> Request:
     return Request(named, () if named else unnamed, keep, arguments.decimal, arguments.empty_rows)
 
 
-def _table_parts(text: Text, format: TableFormat, request: Request) -> Iterator[Part]:
-    vectors = Wanted("vectors") in request.wanted
-    return (TablePart(batch, vectors) for batch in format.batches(text.path, request))
+class _ColumnOrder:
+    """Notices a file that is read by position, but whose names show another order."""
+
+    def __init__(self, model: dict[int, str]) -> None:
+        self._known = {at: (name, "the model") for at, name in model.items()}
+
+    def check(self, path: str, names: list[str]) -> None:
+        present = set(names)
+        for at, own in enumerate(names):
+            name, source = self._known.setdefault(at, (own, path))
+            if name != own and name in present:
+                raise FileError(
+                    f"{path}: has {own!r} where {source} has {name!r}; "
+                    "these columns are read by position, so they must be in the same order"
+                )
 
 
 def _refuse_prose(text: Text, weighted: bool | None) -> None:
@@ -140,6 +152,7 @@ class Inputs:
         self._files = [(Text.at(path), self._format_of(path)) for path in paths]
         self.size = sum((text.stamp or [0])[0] for text, _ in self._files)
         self._matrices, self._lines, self._layout = {}, {}, None
+        self._order = _ColumnOrder(scorer.names_by_position)
         for text, format in self._files:
             if not isinstance(format, TableFormat):
                 self._check_kind(text.path, format)
@@ -178,13 +191,22 @@ class Inputs:
                 f"{text.path} has {shape[1]} columns, but earlier input has {self._width}"
             )
         self._width = shape[1]
+        if format is H5AD:
+            self._order.check(text.path, _h5ad.gene_names(text.path, layer))
         return MatrixPart(text, format, shape, layer, self._arguments.keep)
+
+    def _table_parts(self, path: str, format: TableFormat) -> Iterator[Part]:
+        request = _request(self._arguments, self._scorer)
+        vectors = Wanted("vectors") in request.wanted
+        for batch in format.batches(path, request):
+            self._order.check(path, batch.names[: len(request.unnamed)])
+            yield TablePart(batch, vectors)
 
     def parts(self) -> Iterator[Part]:
         """Yield the parts in order. Tables are read as their parts are asked for."""
         for text, format in self._files:
             if isinstance(format, TableFormat):
-                yield from _table_parts(text, format, _request(self._arguments, self._scorer))
+                yield from self._table_parts(text.path, format)
             elif text in self._matrices:
                 yield self._matrices[text]
             else:

@@ -11,6 +11,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from typing import IO, Any
@@ -29,8 +30,6 @@ _ROW_GROUP_BYTES = 4 << 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "'", "\t", "\r", "\n")
 _NUMBER_OR_DATE = re.compile(r"[.$]?\d[\d\s.,:/%eE+-]*")
 _PLAIN_NUMBER = re.compile(r"(0|[1-9]\d{0,10})(\.\d{0,3}[1-9])?")
-
-
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]|^$|^ | $')  # whichever separator a spreadsheet expects
 
@@ -102,6 +101,23 @@ class Csv:
             file.write(lines)
 
 
+def _conformed(table: Any, schema: Any) -> Any:
+    """Give a batch the types of the first, unless that would change a kept value."""
+    for at, (field, column) in enumerate(zip(schema, table.columns, strict=True)):
+        if column.type == field.type:
+            continue
+        cast = None
+        with suppress(ValueError, NotImplementedError):
+            cast = column.cast(field.type)
+        if cast is None or (column.type == "string" and not cast.cast("string").equals(column)):
+            raise ValueError(
+                f"--keep {field.name} changes from {field.type} to {column.type}, which one "
+                "Parquet file cannot hold; write .csv"
+            )
+        table = table.set_column(at, field, cast)
+    return table
+
+
 class Parquet:
     """The columns that a CSV file would have, each with its own type."""
 
@@ -122,16 +138,15 @@ class Parquet:
                 if size >= _ROW_GROUP_BYTES:
                     writer.write_table(pa.concat_tables(group))
                     group, size = [], 0
-                group.append(table.cast(schema))
+                group.append(_conformed(table, schema))
                 size += table.nbytes
             writer.write_table(pa.concat_tables(group))
 
 
 def _kept_array(name: str, column: Any) -> NDArray[Any]:
-    if column.null_count:
-        raise ValueError(
-            f"--keep {name} has a null, which .npy cannot hold; write .csv or .parquet"
-        )
+    if column.null_count or column.type.num_fields:
+        found = "a null" if column.null_count else column.type
+        raise ValueError(f"--keep {name} has {found}, which .npy cannot hold; write .parquet")
     array: NDArray[Any] = column.to_numpy(zero_copy_only=False)
     return array
 

@@ -29,6 +29,7 @@ class Scorer(ABC):
     width: int | None = None  # of a matrix
     dtype: np.dtype[Any] = np.dtype("float64")  # to parse svmlight in
     named: dict[str, Wanted]  # the columns that it reads, if it knows their names
+    names_by_position: dict[int, str]  # where those stand in a matrix
 
     def unnamed(self) -> tuple[Wanted, ...]:
         """The columns that it reads by position, if it knows no names."""
@@ -85,11 +86,10 @@ class _Featurized(Scorer):
             column.position: Wanted(column.type, frozenset(column.categories))
             for column in featurizer.columns
         }
-        self.named = {
-            column.name: self._wanted[column.position]
-            for column in featurizer.columns
-            if column.name is not None
+        self.names_by_position = {
+            column.position: column.name for column in featurizer.columns if column.name is not None
         }
+        self.named = {name: self._wanted[at] for at, name in self.names_by_position.items()}
 
     def unnamed(self) -> tuple[Wanted, ...]:
         if self.width is None:
@@ -216,7 +216,8 @@ class _BareGraph(Scorer):
         self._graph, self._server = _Graph(model), model.open()
         server = self._server
         self.output_names, self.width, self.dtype = server.names, server.width, server.dtype
-        self.takes, self.named = "documents" if server.takes_text else "tables", {}
+        self.takes = "documents" if server.takes_text else "tables"
+        self.named, self.names_by_position = {}, {}
         self._inputs = server.session.get_inputs()
         if server.takes_columns:
             self.takes, self.width = "columns", None

@@ -135,13 +135,13 @@ class Frame:
         return default
 
 
-def _barcodes(cells: Frame, run: slice = slice(None)) -> list[str]:
-    return list(map(str, cells.column(cells.index, run)))
+def _index(frame: Frame, run: slice = slice(None)) -> list[str]:
+    return list(map(str, frame.column(frame.index, run)))
 
 
 def _features(genes: Frame) -> tuple[list[str], list[str], list[str]]:
     """Return ids, names and types. The columns are those of scanpy and of CELLxGENE."""
-    index = _barcodes(genes)
+    index = _index(genes)
     return (
         genes.labels(index, "gene_ids"),
         genes.labels(list(index), "gene_symbols", "feature_name"),
@@ -150,8 +150,13 @@ def _features(genes: Frame) -> tuple[list[str], list[str], list[str]]:
 
 
 @contextmanager
-def _opened(path: FilePath, layer: str | None) -> Iterator[tuple[Any, _Matrix]]:
-    """Open a file. Errors in the block are taken to be the file's."""
+def _opened(
+    path: FilePath, layer: str | None, in_batches: bool = False
+) -> Iterator[tuple[Any, _Matrix]]:
+    """Open a file. Errors in the block are taken to be the file's.
+
+    Only batches come back to a chunk. For anything else, HDF5's cache is a second copy.
+    """
     if not isinstance(layer, str | None):
         raise TypeError(f"layer must be a str or None, not {layer!r}")
     h5py, path = require("h5py", "h5ad"), as_path(path)
@@ -160,7 +165,7 @@ def _opened(path: FilePath, layer: str | None) -> Iterator[tuple[Any, _Matrix]]:
         if stamp and not h5py.is_hdf5(path):
             raise ValueError("not an HDF5 file, as .h5ad files are")
         try:
-            with h5py.File(path, "r") as file:
+            with h5py.File(path, "r", rdcc_nbytes=None if in_batches else 0) as file:
                 yield file, _Matrix(file, layer)
         except Exception:
             check_unchanged(path, stamp)  # the cause, if it has changed
@@ -189,8 +194,14 @@ def outline(path: str, layer: str | None = None) -> Outline:
 
 def batches(path: str, layer: str | None = None) -> Iterator[Batch]:
     """Yield the rows."""
-    with _opened(path, layer) as (_, matrix):
+    with _opened(path, layer, in_batches=True) as (_, matrix):
         yield from _steady(path, matrix.batches())
+
+
+def gene_names(path: str, layer: str | None) -> list[str]:
+    """Read `var_names`."""
+    with _opened(path, layer) as (file, matrix):
+        return _index(Frame(file, "var", matrix.outline.shape[1]))
 
 
 def cell_columns(path: str, names: Sequence[str], run: slice, layer: str | None) -> list[list[Any]]:
@@ -212,7 +223,7 @@ def read_h5ad(path: FilePath, layer: str | None = None) -> TenxData:
     with _opened(path, layer) as (file, matrix):
         rows, width = matrix.outline.shape
         cells, genes = Frame(file, "obs", rows), Frame(file, "var", width)
-        return TenxData(matrix.read(), _barcodes(cells), *_features(genes))
+        return TenxData(matrix.read(), _index(cells), *_features(genes))
 
 
 def iter_h5ad(path: FilePath, batch_rows: int, layer: str | None = None) -> Iterator[TenxData]:
@@ -224,7 +235,7 @@ def iter_h5ad(path: FilePath, batch_rows: int, layer: str | None = None) -> Iter
 
 
 def _iterate(path: str, batch_rows: int, layer: str | None) -> Iterator[TenxData]:
-    with _opened(path, layer) as (file, matrix):
+    with _opened(path, layer, in_batches=True) as (file, matrix):
         rows, width = matrix.outline.shape
         cells, features = Frame(file, "obs", rows), _features(Frame(file, "var", width))
         groups = _batches.regrouped(matrix.batches(), batch_rows, lambda block: block.shape[0])
@@ -233,6 +244,6 @@ def _iterate(path: str, batch_rows: int, layer: str | None) -> Iterator[TenxData
             parts = [block[run] for block, run in runs]
             X = Tensor(np.concatenate(parts)) if matrix.format == "dense" else vstack(parts)
             start = number * batch_rows
-            return TenxData(X, _barcodes(cells, slice(start, start + batch_rows)), *features)
+            return TenxData(X, _index(cells, slice(start, start + batch_rows)), *features)
 
         yield from _steady(path, (joined(*group) for group in enumerate(groups)))

@@ -58,14 +58,15 @@ def _first_values(objects: Iterator[dict[str, Any]], request: Request) -> dict[s
     return values
 
 
-def _json_type(value: Any, wanted: Wanted) -> str | None:
+def _json_type(value: Any, wanted: Wanted, kept: bool) -> str | None:
     """Choose the type to parse a key as, so that Arrow infers no dates. None if it is not plain."""
     if wanted.type in _AS_LISTS:
         return None
     if value is None:
         return "string"
     found = _JSON_TYPES.get(type(value))
-    return "float64" if found == "int64" and wanted.type in NUMBER_TYPES[2:] else found
+    may_have_fractions = found == "int64" and wanted.type.startswith("float") and not kept
+    return "float64" if may_have_fractions else found
 
 
 def _json_columns(lines: list[str], types: dict[str, str | None]) -> dict[str, Any]:
@@ -108,7 +109,8 @@ def json_batches(path: str, request: Request) -> Iterator[TableBatch]:
             values = _first_values(_objects(lines, path, typer.rows), request)
             names = names or [list(values)[i] for i in request.positions(list(values))]
             pairs = list(zip(names, wanted, strict=True))
-            types = {name: _json_type(values.get(name), one) for name, one in pairs[::-1]}
+            kept = names[len(request.wanted) :]
+            types = {n: _json_type(values.get(n), one, n in kept) for n, one in pairs[::-1]}
             columns = _json_columns(lines, types)
             if rest := [pair for pair in pairs[::-1] if pair[0] not in columns]:
                 objects = list(_objects(lines, path, typer.rows))
