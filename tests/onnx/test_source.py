@@ -59,7 +59,9 @@ def test_external_weight_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("victim", ["model.onnx", "weights.bin"])
-def test_files_may_be_overwritten_under_a_session(tmp_path, victim):
+@pytest.mark.parametrize("largest_message", [onnx.checker.MAXIMUM_PROTOBUF, 1000])
+def test_files_may_be_overwritten_under_a_session(tmp_path, monkeypatch, victim, largest_message):
+    monkeypatch.setattr(onnx.checker, "MAXIMUM_PROTOBUF", largest_message)
     weights, bias = normal(WIDTH, 5000), normal(5000)
     serialized = model("T = MatMul(X, W) Y = Add(T, bias)", W=weights, bias=bias)
     session = InferenceSession(save_apart(tmp_path / "model.onnx", serialized))

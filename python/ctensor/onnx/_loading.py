@@ -3,8 +3,11 @@
 import hashlib
 import math
 import os
+import shutil
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import mkdtemp
 
 import onnx.inliner
 from google.protobuf.message import DecodeError
@@ -15,6 +18,16 @@ from ctensor.onnx._graph import all_nodes, bodies
 from onnx import NodeProto, TensorProto
 
 Model = str | os.PathLike[str] | bytes | onnx.ModelProto
+COPY_NAME = "model.onnx"
+_ALIGNMENT = 64  # of a tensor in a file that is mapped
+
+
+class Folder:
+    """A temporary folder that goes with this object. TemporaryDirectory would warn of that."""
+
+    def __init__(self) -> None:
+        self.name = mkdtemp(prefix="ctensor-")
+        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
 
 
 def name_of(model: Model) -> str:
@@ -22,10 +35,11 @@ def name_of(model: Model) -> str:
     return repr(os.fspath(model)) if isinstance(model, str | os.PathLike) else "the model"
 
 
-def load(model: Model) -> tuple[onnx.ModelProto, bytes | str]:
+def load(model: Model) -> tuple[onnx.ModelProto, bytes | Folder]:
     """A private copy of the model that holds all its weights, and what ONNX Runtime is to open.
 
-    That is the copy's bytes, or the path of a model too large for one protobuf message.
+    That is the copy's bytes or, if it is too large for one protobuf message, a folder that has it
+    as COPY_NAME. ONNX Runtime maps weight files, so it must not get those that others may write to.
     """
     proto, content = _parse(model)
     if not isinstance(model, str | os.PathLike) or not (tensors := external_tensors(proto)):
@@ -35,7 +49,21 @@ def load(model: Model) -> tuple[onnx.ModelProto, bytes | str]:
     except (OSError, ValueError) as error:
         raise OSError(f"cannot read the external weights of {name_of(model)}: {error}") from None
     fits = size < onnx.checker.MAXIMUM_PROTOBUF
-    return proto, proto.SerializeToString() if fits else os.path.abspath(model)
+    return proto, proto.SerializeToString() if fits else _save_apart(content, tensors)
+
+
+def _save_apart(content: bytes, loaded: list[TensorProto]) -> Folder:
+    """Save the model `content`, whose external tensors have been `loaded`, in a new folder."""
+    proto, folder = onnx.load_model_from_string(content), Folder()
+    with open(Path(folder.name, "weights"), "wb") as file:
+        for tensor, full in zip(external_tensors(proto), loaded, strict=True):
+            offset = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+            place = {"location": "weights", "offset": offset, "length": file.write(full.raw_data)}
+            tensor.ClearField("external_data")
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+    Path(folder.name, COPY_NAME).write_bytes(proto.SerializeToString())
+    return folder
 
 
 def digest(path: str) -> str:

@@ -13,7 +13,7 @@ from onnx.checker import ValidationError
 
 import onnx
 from ctensor.onnx._graph import NUMPY_TYPES, Array, all_nodes, operator
-from ctensor.onnx._loading import Model, external_tensors, inlined, load, name_of
+from ctensor.onnx._loading import COPY_NAME, Model, external_tensors, inlined, load, name_of
 from ctensor.onnx._rewriter import Malformed
 from ctensor.onnx._rules import _trees
 from onnx import helper, numpy_helper
@@ -49,12 +49,14 @@ class Source:
             self.model = inlined(self.model)
         self._check_trees()
         try:
-            self.original = self._open(content, options)
+            opened = content if isinstance(content, bytes) else str(Path(content.name, COPY_NAME))
+            self.original = self._open(opened, options)
         except MemoryError:
             raise
         except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
             raise ValueError(f"ONNX Runtime cannot load {self.name}: {error}") from error
         self.run = _quick_run(self.original)
+        self._folder = None if isinstance(content, bytes) else content  # lasts as long as we do
         self.obstacle: str | None = None
         self._adopt_options()
         overridable = {arg.name for arg in self.original.get_overridable_initializers()}
