@@ -6,9 +6,11 @@ The inputs are written once, by the peers' own writers, and kept in --scratch (a
 matrix is read as it is, and some of each kind with their rows repeated ten times; --only chooses
 the matrices for both. ctensor and scipy parse on all CPUs, and scikit-learn on one.
 
-Targets: an .h5ad file reads at least as fast as with anndata, within 1.5 times the result's memory.
-`predict` on ten times the input takes ten times the time and the same memory. Rows of a sorted .mtx
-file cost what they cost in memory, and a damaged .npz is refused without being inflated.
+Targets, as speed-ups: 5 for svmlight and for a mapped .npz; 1 for Matrix Market, and 0.5 for its
+17-digit reals; all within 2.5 times the result's memory. 1 for .h5ad, within 1.5 times. 1.6 for two
+Dask workers over one. `predict` on ten times the input takes ten times the time and the same
+memory. Rows of a sorted .mtx file cost what they cost in memory, and a damaged .npz is refused
+without being inflated.
 """
 
 import argparse
@@ -227,7 +229,9 @@ def serving_inputs(options, suffix, times):
 
 MEASURE = """
 import json, re, sys, time
-import ctensor.onnx, ctensor._cli._predict, onnxruntime
+import ctensor.onnx, ctensor.pipeline, ctensor._cli._predict, onnxruntime
+if sys.argv[2].endswith(".pipeline"):
+    import pandas, pyarrow.csv, pyarrow.json, pyarrow.parquet  # pyarrow imports pandas late
 start = time.perf_counter()
 assert ctensor._cli.main(sys.argv[1:]) == 0
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]

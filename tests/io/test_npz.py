@@ -4,12 +4,15 @@ import zipfile
 
 import numpy as np
 import pytest
+import scipy
 import scipy.sparse as sp
 
 import ctensor as ct
 
 FORMATS = ["coo", "csr", "csc", "block_sparse"]
 DENSE = np.array([[1, 0, 0, 2, 0, 0], [0, 0, 3, 0, 0, 0], [0] * 6, [4, 0, 0, 0, 0, 5]], "float32")
+
+SCIPY_SAVES_ANY_RANK = np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
 
 both_ways = pytest.mark.parametrize("mmap", [False, True])
 
@@ -48,7 +51,8 @@ def test_ours_round_trip_and_scipy_reads_them(path, format, index_dtype, mmap):
 def test_other_ranks_and_dtypes(path, rng, shape, dtype, mmap):
     dense = rng.integers(0, 2, shape).astype(dtype)
     ct.save(path, ct.sparse(dense))
-    for read in ct.load(path, mmap=mmap), sp.load_npz(path):
+    by_scipy = [sp.load_npz(path)] if len(shape) == 2 or SCIPY_SAVES_ANY_RANK else []
+    for read in ct.load(path, mmap=mmap), *by_scipy:
         assert read.dtype == dtype
         assert np.array_equal(read.toarray(), dense)
 
@@ -63,8 +67,7 @@ def test_other_ranks_and_dtypes(path, rng, shape, dtype, mmap):
         sp.bsr_array(DENSE, blocksize=(2, 2)),
         sp.dia_array((np.arange(1, 19).reshape(2, 9), [-2, 3]), shape=(4, 6)),
         sp.csr_array(DENSE[0]),
-        sp.coo_array(DENSE[0]),
-        sp.coo_array(DENSE.reshape(2, 3, 4)),
+        *map(sp.coo_array, [DENSE[0], DENSE.reshape(2, 3, 4)] if SCIPY_SAVES_ANY_RANK else []),
         sp.csr_array((3, 2)),
     ],
     ids=lambda matrix: f"{matrix.format}{matrix.ndim}",
