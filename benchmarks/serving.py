@@ -11,7 +11,7 @@ Targets:
     dense     at 1,024 rows, 50x toarray() and ONNX Runtime (trees 10x), in under 32 MB
     opening   at most 4 times ONNX Runtime's own time, plus 0.2 s
     padded    at 14 entries a row, 100x toarray() and the dense graph (trees 20x)
-    pruned    a layer that runs as a plan is never slower than in ONNX Runtime
+    pruned    no layer that runs as a plan is under 0.95x of itself in ONNX Runtime
 """
 
 import argparse

@@ -238,7 +238,7 @@ def _project(
     return r.cast(product, dtype)
 
 
-def _project_in_order(r: Rewriter, weights: Array, bias: Array, matrix: Padded) -> str:
+def _project_in_order(r: Rewriter, weights: Array, bias: Array | None, matrix: Padded) -> str:
     return _project(r, None, weights, bias, weights.dtype, matrix)
 
 

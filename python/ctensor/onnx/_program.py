@@ -113,6 +113,7 @@ class Program:
         wanted = list(dict.fromkeys(name for name, _ in self._recipes.values()))
         self._tail_outputs = [name for name in wanted if whole or name not in r.stages]
         self._everything = self._fetches(r.graph.outputs)
+        self._alone = {output: self._fetches([output]) for output in r.graph.outputs}
         self._tail_inputs: list[str] = []
         if whole:
             self._tail_inputs, self._run_tail = list(r.graph.inputs), source.run
@@ -143,7 +144,10 @@ class Program:
             raise Fail("the run was stopped, because run_options.terminate is set")
         for name, function, fetch in self._steps:
             values[name] = function(fetch(values))
-        fetched, changes = self._everything if outputs is None else self._fetches(outputs)
+        if outputs is None:
+            fetched, changes = self._everything
+        else:
+            fetched, changes = self._fetches(outputs) if outputs[1:] else self._alone[outputs[0]]
         results: list[Any] = []
         if fetched:
             feed = {}

@@ -155,12 +155,13 @@ def project(
     return _ctensor._require_finite(product) if product.dtype is dtype else rounded(product, dtype)
 
 
-def project_in_order(weights: Array, bias: Array, matrix: SparseTensor) -> Array:
+def project_in_order(weights: Array, bias: Array | None, matrix: SparseTensor) -> Array:
     """`matrix @ weights + bias` in float32, summed as ONNX Runtime sums it."""
     if matrix.dtype != np.float32:
         matrix = matrix.astype(np.float32)
     product = _ctensor._onnx_matmul(weights, matrix)
-    product += bias
+    if bias is not None:
+        product += bias
     return _ctensor._require_finite(product)
 
 

@@ -156,8 +156,9 @@ def _add_stages(r: Rewriter, group: list[Product], used: Array) -> None:
         places = slice(None) if len(product.used) == first.height else table[product.used]
         weights[places, stop - product.weights.shape[1] : stop] = product.weights
 
-    bias = np.concatenate([product.bias for product in group])
-    constants = table if compact else None, weights, bias if bias.any() else None, first.dtype
+    biases = np.concatenate([product.bias for product in group])
+    bias = biases if biases.any() else None
+    constants = table if compact else None, weights, bias, first.dtype
     result = r.add_stage(
         _stages.project_in_order if ordered else _stages.project,
         first.source,
