@@ -76,7 +76,8 @@ def test_a_chunk_is_sent_without_a_copy(format):
     received = [bytearray(frame) for frame in frames]
     B = deserialize(header, received)
     assert A == B
-    for array in B.values, *(B.to_scipy(copy=False).coords if format == "coo" else B.indices.values()):
+    indices = B.to_scipy(copy=False).coords if format == "coo" else B.indices.values()
+    for array in B.values, *indices:
         assert any(np.shares_memory(array, np.frombuffer(frame, "u1")) for frame in received[1:])
 
 

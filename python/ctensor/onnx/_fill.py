@@ -231,7 +231,8 @@ def _marks() -> Array:
     values = np.arange(1, 33, dtype=np.float32)
     steps = [values + np.float32(margin) for margin in (1e-5, 1e-6)]
     marks = np.concatenate([values + steps[0], values + steps[1], values[:1] - steps[1][:1]])
-    return marks[marks != np.rint(marks)]
+    fractional: Array = marks[marks != np.rint(marks)]
+    return fractional
 
 
 def _judge(trees: list[NodeProto]) -> Reading:

@@ -122,7 +122,7 @@ def external_tensors(model: onnx.ModelProto) -> list[TensorProto]:
 def _weight_file(model: Path, tensor: TensorProto) -> Path:
     """As in ONNX Runtime, links may lead into the model's folder or that of the model's target."""
     location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
-    file = (model.parent / location).resolve()
+    file: Path = (model.parent / location).resolve()
     folders = model.parent.resolve(), model.resolve().parent
     if os.path.isabs(location) or not any(map(file.is_relative_to, folders)):
         raise ValueError(f"{location!r} lies outside the model's folder")

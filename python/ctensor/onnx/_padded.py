@@ -208,7 +208,8 @@ def _normalize(r: Rewriter, norm: str, matrix: Padded) -> Padded:
     if norm == "MAX":  # a row that stores every column has no zero to count
         counts = r.add_node("ReduceSum", r.add_node("Sign", slots), _ONE)
         is_full = r.add_node("Equal", counts, np.array(matrix.width))
-        blank = r.add_node("Where", is_full, np.float32([-np.inf]), np.float32([0]))
+        lowest, zero = np.array([[-np.inf], [0]], np.float32)
+        blank = r.add_node("Where", is_full, lowest, zero)
         values = r.add_node("Normalizer", _masked(r, matrix, matrix.dtype, blank), norm=norm)
         return replace(matrix, values=values)
     values = r.add_node("Normalizer", _masked(r, matrix, matrix.dtype), norm=norm)

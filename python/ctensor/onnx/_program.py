@@ -85,7 +85,10 @@ def _changes_nothing(r: Rewriter, node: NodeProto) -> bool:
     before = r.shapes[node.input[0]]
     if before.dtype is None or before != r.shapes[node.output[0]]:
         return False
-    return kind == "Cast" or np.array_equal(np.squeeze(r.shapes.small_value(node.input[1])), 1)
+    if kind == "Cast":
+        return True
+    factor = r.shapes.small_value(node.input[1])
+    return factor is not None and factor.ravel().tolist() == [1]
 
 
 def _past_identities(r: Rewriter, name: str) -> str:

@@ -177,20 +177,15 @@ class InferenceSession:
         route = self._usual_route() if self._usual or self._encodes else None
         lines = []
         for name, item in self._required.items():
-            details = []
+            details: list[str] = []
             if route and name in self._usual:
-                first, *details = (
-                    *route.explain(name),
-                    self._fills.explain(name),
-                    route.explain_rows(),
-                )
+                first, *details = route.explain(name)
+                details += [self._fills.explain(name), route.explain_rows()]
             elif not item.takes_sparse or item.is_column:
                 first = "passed to ONNX Runtime as it is"
             elif self._fills.can_read(name):
-                first, details = (
-                    "made dense, because it is not a matrix",
-                    [self._fills.explain(name)],
-                )
+                first = "made dense, because it is not a matrix"
+                details = [self._fills.explain(name)]
             else:
                 first = self._fills.explain(name)
             lines += [f"{name}, {item.type} {item.sides}: {first}", *(f"  {d}" for d in details)]

@@ -167,7 +167,7 @@ def project_in_order(weights: Array, bias: Array | None, matrix: SparseTensor) -
 
 def pruned_layer(weights: Plan, dense: Array) -> Array:
     """`dense @ weights.T`. In ONNX Runtime, NaN and infinity pass through zero weights too."""
-    return _ctensor.fully_connected(_ctensor._require_finite(dense), weights)
+    return np.asarray(_ctensor.fully_connected(_ctensor._require_finite(dense), weights))
 
 
 def add_product(weights: Array, dtype: np.dtype[Any], dense: Array, addend: Array) -> Array:
