@@ -9,7 +9,7 @@
 #define PARTS(X)                                                                                   \
     X(calls) X(runtime) X(tensor) X(construct) X(rows) X(random) X(sparsity) X(attributes)         \
     X(conversions) X(indexing) X(axes) X(arithmetic) X(reductions) X(stacking) X(display)          \
-    X(habits) X(products) X(plan) X(nearest) X(serving) X(trees) X(features) X(readers) X(printers)\
+    X(habits) X(products) X(plan) X(nearest) X(onnx) X(trees) X(features) X(readers) X(printers)\
     X(builders) X(unchecked)
 // clang-format on
 

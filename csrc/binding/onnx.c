@@ -179,4 +179,4 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-const ct_py_part ct_py_serving_part = {.functions = functions};
+const ct_py_part ct_py_onnx_part = {.functions = functions};
