@@ -14,6 +14,7 @@ enum {
     POLL_ENTRIES = 1 << 20, /* a few milliseconds between looks for Ctrl-C */
     CACHED_BYTES = 1 << 19, /* a result up to this size stays in the second-level cache */
     SAMPLE = 1024,          /* entries that are looked at to judge how scattered the keys are */
+    NEARBY_ENTRIES = 32,    /* short lines that hold this many together are written as one */
     MOST_NEARBY_KEYS = SAMPLE / 3, /* of its buckets; random keys fill about two thirds */
 };
 
@@ -58,13 +59,14 @@ static ct_status count_part(void *context, int64_t part, int worker, ct_error *e
 
 CT_INLINE void counts_to_cursors(const regrouping *job, ct_dtype width, int64_t parts) {
     void *cursors = job->cursors.data, *outer = job->out->outer.data;
+    bool in_place = job->in_place;
     for (int64_t line = 0, lines = job->lines, total = 0; line < lines; line++) {
         for (int64_t part = 0; part < parts; part++) {
             int64_t count = ct_index_as(width, cursors, part * lines + line);
             ct_set_index_as(width, cursors, part * lines + line, total);
             total += count;
         }
-        if (!job->in_place) ct_set_index_as(width, outer, line + 1, total);
+        if (!in_place) ct_set_index_as(width, outer, line + 1, total);
     }
 }
 
@@ -153,9 +155,9 @@ CT_INLINE ct_status scatter_as(const regrouping *job, int64_t part, ct_dtype fro
 static bool is_scattered(const regrouping *job) {
     if (ct_sparse_bytes(job->out) <= CACHED_BYTES || job->keys.length / 2 <= SAMPLE) return false;
     uint8_t seen[SAMPLE] = {0};
-    int64_t distinct = 0;
+    int64_t distinct = 0, neighbours = 1 + NEARBY_ENTRIES * job->lines / job->keys.length;
     for (int64_t p = job->keys.length / 2, end = p + SAMPLE; p < end; p++) {
-        uint64_t bucket = (uint64_t)ct_index_once(job->keys, p * job->step) % SAMPLE;
+        uint64_t bucket = (uint64_t)(ct_index_once(job->keys, p * job->step) / neighbours) % SAMPLE;
         distinct += !seen[bucket];
         seen[bucket] = 1;
     }
@@ -264,7 +266,8 @@ ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *err
 
     CT_SCOPED(ct_array) cursors = {0};
     CT_SCOPED(ct_array) starts = {0};
-    job.in_place = job.parts == 1 && ct_sparse_is_private(a);
+    bool is_private = ct_sparse_is_private(a);
+    job.in_place = job.parts == 1 && is_private;
     if (job.in_place) {
         cursors = ct_array_slice(&out->outer, 1, job.lines + 1);
         memset(cursors.data, 0, (size_t)ct_array_bytes(&cursors));
@@ -275,13 +278,14 @@ ct_status ct_regroup(ct_sparse *out, const ct_sparse *a, int axis, ct_error *err
     CT_TRY(ct_parallel_for((int)job.parts, job.parts, count_part, &job, error));
     if (cursors.dtype == CT_I32 && job.parts == 1)
         counts_to_cursors(&job, CT_I32, 1);
+    else if (cursors.dtype == CT_I32)
+        counts_to_cursors(&job, CT_I32, job.parts);
     else
         counts_to_cursors(&job, cursors.dtype, job.parts);
     ct_array later = {ct_array_item(&cursors, job.lines), NULL, cursors.length - job.lines,
                       cursors.dtype};
-    CT_TRY(ct_array_copy(&starts, &later, later.dtype, error));
+    if (!is_private) CT_TRY(ct_array_copy(&starts, &later, later.dtype, error));
     job.starts = starts;
     CT_TRY(ct_parallel_for((int)job.parts, job.parts, scatter_part, &job, error));
-    bool whole = job.in_place || ct_sparse_is_private(a) || every_slot_filled(&job);
-    return whole ? CT_OK : ct_indices_changed(a, error);
+    return is_private || every_slot_filled(&job) ? CT_OK : ct_indices_changed(a, error);
 }

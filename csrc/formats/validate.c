@@ -8,8 +8,8 @@
 #include "base/pool.h"
 #include "formats/search.h"
 
-/* This many indices stay in the cache between being copied and being checked. */
-enum { SCAN_CHUNK = 8192 };
+/* This many indices stay in the first-level cache between being copied and being checked. */
+enum { SCAN_CHUNK = 4096 };
 
 ct_status ct_check_block_shape(const int64_t *shape, const int64_t *block, ct_error *error) {
     if (block[0] > 0 && block[1] > 0 && shape[0] % block[0] == 0 && shape[1] % block[1] == 0)
@@ -35,69 +35,66 @@ typedef struct {
     int64_t step, bound;
     const ct_array *source; /* if set, `indices` is filled from it, `source_step` items apart */
     int64_t source_step;
-    const ct_array *outer; /* if set, the lines within which the indices should rise; unchecked */
+    ct_array outer; /* unchecked pointers to the lines within which indices should rise, if any */
     int64_t tasks;
     atomic_bool out_of_range, out_of_order;
 } index_scan;
 
-/* Checks the range of a chunk, and counts its descents: the indices not above the one before.
- * Compares in the array's own type, or the compiler would widen every lane to 64 bits. */
+/* Checks the range of a chunk, and that each index is above the one before unless `starts` flags
+ * it. Compares in the array's own type, or the compiler would widen every lane to 64 bits. */
 #define DEFINE_SCAN(name, type, natural, largest)                                                  \
-    static CT_WIDE_LOOP int64_t name(index_scan *scan, int64_t first, int64_t count) {             \
+    static CT_WIDE_LOOP void name(index_scan *scan, const uint32_t *starts, int64_t first,         \
+                                  int64_t count) {                                                 \
         const type *at = (const type *)scan->indices.data + first * scan->step;                    \
-        natural last = (natural)ct_min(scan->bound - 1, largest);                                  \
-        natural outside = (natural)at[0] > last, descents = 0;                                     \
+        natural last = (natural)ct_min(scan->bound - 1, largest), highest = (natural)at[0];        \
+        uint32_t in_order = 1;                                                                     \
         for (int64_t i = 1, step = scan->step; i < count; i++) {                                   \
-            outside |= (natural)at[i * step] > last;                                               \
-            descents += at[i * step] <= at[(i - 1) * step];                                        \
+            natural index = (natural)at[i * step];                                                 \
+            highest = index > highest ? index : highest;                                           \
+            in_order &= -(uint32_t)(at[i * step] > at[(i - 1) * step]) | starts[i];                \
         }                                                                                          \
-        if (outside || scan->bound == 0) scan->out_of_range = true;                                \
-        return (int64_t)descents;                                                                  \
+        if (highest > last || scan->bound == 0) scan->out_of_range = true;                         \
+        if (!in_order) scan->out_of_order = true;                                                  \
     }
 
 DEFINE_SCAN(scan_u16, uint16_t, uint16_t, UINT16_MAX)
 DEFINE_SCAN(scan_i32, int32_t, uint32_t, INT32_MAX)
 DEFINE_SCAN(scan_i64, int64_t, uint64_t, INT64_MAX)
 
-/* How many of a chunk's descents are at the start of a line. Safe whatever `outer` holds. */
-CT_INLINE int64_t descents_between_lines(ct_array outer, ct_array inner, int64_t first,
-                                         int64_t count) {
-    int64_t descents = 0, previous = first;
-    for (int64_t line = ct_lower_bound(outer, 1, 0, outer.length, first + 1); line < outer.length;
-         line++) {
-        int64_t start = ct_index_once(outer, line);
-        if (start <= first || start >= first + count) break;
-        descents += (start != previous) & (ct_index(inner, start) <= ct_index(inner, start - 1));
-        previous = start;
+/* Flags the entries of a chunk at which `line` and those after it start, and returns the first line
+ * that starts later. Safe whatever `outer` holds. */
+CT_INLINE int64_t flag_starts(uint32_t *starts, ct_array outer, int64_t line, int64_t first,
+                              int64_t count) {
+    _Pragma("GCC unroll 4") for (; line < outer.length; line++) {
+        uint64_t place = (uint64_t)ct_index_once(outer, line) - (uint64_t)first;
+        if (place >= (uint64_t)count) break;
+        starts[place] = 1;
     }
-    return descents;
-}
-
-static void check_order(index_scan *scan, int64_t first, int64_t count, int64_t descents) {
-    ct_array outer = *scan->outer, inner = scan->indices;
-    bool narrow = outer.dtype == CT_I32 && inner.dtype == CT_I32;
-    int64_t allowed = narrow ? descents_between_lines(ct_with_width(outer, CT_I32),
-                                                      ct_with_width(inner, CT_I32), first, count)
-                             : descents_between_lines(outer, inner, first, count);
-    if (descents != allowed) scan->out_of_order = true;
+    return line;
 }
 
 static ct_status scan_chunks(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker, (void)error;
     index_scan *scan = context;
-    ct_array indices = scan->indices;
+    ct_array indices = scan->indices, outer = scan->outer;
     int64_t chunks = ct_ceil_div(indices.length, SCAN_CHUNK);
     int64_t end = ct_split_point(chunks, scan->tasks, task + 1);
-    for (int64_t chunk = ct_split_point(chunks, scan->tasks, task); chunk < end; chunk++) {
+    int64_t chunk = ct_split_point(chunks, scan->tasks, task);
+    int64_t line = ct_lower_bound(outer, 1, 0, outer.length, chunk * SCAN_CHUNK);
+    for (; chunk < end; chunk++) {
         int64_t first = chunk * SCAN_CHUNK, count = ct_min(SCAN_CHUNK, indices.length - first);
         if (scan->source)
             ct_cast(indices.dtype, ct_array_item(&indices, first), scan->source->dtype,
                     ct_array_item(scan->source, first * scan->source_step),
                     scan->source_step * ct_item_size(scan->source->dtype), count);
-        int64_t descents = (indices.dtype == CT_I32   ? scan_i32
-                            : indices.dtype == CT_I64 ? scan_i64
-                                                      : scan_u16)(scan, first, count);
-        if (scan->outer && !scan->out_of_order) check_order(scan, first, count, descents);
+        uint32_t starts[SCAN_CHUNK]; /* as wide as the usual index, to share its vector lanes */
+        memset(starts, 0, (size_t)count * sizeof *starts);
+        line = outer.dtype == CT_I32
+                   ? flag_starts(starts, ct_with_width(outer, CT_I32), line, first, count)
+                   : flag_starts(starts, outer, line, first, count);
+        (indices.dtype == CT_I32   ? scan_i32
+         : indices.dtype == CT_I64 ? scan_i64
+                                   : scan_u16)(scan, starts, first, count);
     }
     return CT_OK;
 }
@@ -120,7 +117,7 @@ static ct_status report_out_of_range(const index_scan *scan, const char *what, c
 }
 
 static ct_status scan_indices(index_scan *scan, const char *what, ct_error *error) {
-    int64_t work = scan->indices.length / 2 + (scan->outer ? scan->outer->length : 0);
+    int64_t work = scan->indices.length / 2 + scan->outer.length;
     int threads = ct_threads_for(work);
     scan->tasks = ct_tasks_for(work, threads);
     CT_TRY(ct_parallel_for(threads, scan->tasks, scan_chunks, scan, error));
@@ -195,7 +192,7 @@ static ct_status validate_compressed(ct_sparse *a, const ct_sparse *source, ct_e
                        .bound = ct_line_length(a),
                        .source = source ? &source->inner : NULL,
                        .source_step = 1,
-                       .outer = &a->outer};
+                       .outer = a->outer};
     CT_TRY(scan_indices(&scan, inner_noun(a), error));
     CT_TRY(ct_check_pointers(a, error));
     a->canonical = !scan.out_of_order && rises_between_chunks(a);

@@ -1,11 +1,11 @@
-"""Validation finds out whether entries are in order. It looks at 8,192 of them at a time."""
+"""Validation finds out whether entries are in order. It looks at 4,096 of them at a time."""
 
 import numpy as np
 import pytest
 
 import ctensor as ct
 
-CHUNK = 8192
+CHUNK = 4096
 
 
 @pytest.mark.parametrize("index", ["u2", "i4", "i8"])

@@ -12,43 +12,45 @@ static PyObject *call_binary(const ct_py_operation *operation, PyObject *left, P
     return operation->binary(left, right);
 }
 
-#define BINARY(slot, symbol, knowledge, function, in_place_function)                               \
+#define BINARY(slot, symbol, knowledge, function, in_place_function, scaling)                      \
     static PyObject *slot(PyObject *left, PyObject *right) {                                       \
-        ct_py_operation operation = {symbol, knowledge, call_binary, in_place_function,            \
-                                     .binary = (function)};                                        \
+        ct_py_operation operation = {symbol,  knowledge,           call_binary, in_place_function, \
+                                     scaling, .binary = (function)};                               \
         return ct_py_elementwise(&operation, left, right);                                         \
     }
 
-#define UNARY(slot, symbol, knowledge, function)                                                   \
+#define UNARY(slot, symbol, knowledge, function, how)                                              \
     static PyObject *call_##slot(const ct_py_operation *operation, PyObject *x, PyObject *none) {  \
         (void)operation, (void)none;                                                               \
         return function(x);                                                                        \
     }                                                                                              \
     static PyObject *slot(PyObject *self) {                                                        \
-        return ct_py_elementwise(&(ct_py_operation){symbol, knowledge, .call = call_##slot}, self, \
-                                 NULL);                                                            \
+        return ct_py_elementwise(                                                                  \
+            &(ct_py_operation){symbol, knowledge, .call = call_##slot, .scaling = (how)}, self,    \
+            NULL);                                                                                 \
     }
 
 static PyObject *raise_to(PyObject *base, PyObject *exponent) {
     return PyNumber_Power(base, exponent, Py_None);
 }
 
-BINARY(any_add, "+", CT_AT_ZERO_ZERO, PyNumber_Add, PyNumber_InPlaceAdd)
-BINARY(any_subtract, "-", CT_AT_ZERO_ZERO, PyNumber_Subtract, PyNumber_InPlaceSubtract)
-BINARY(multiply, "*", CT_AT_ZERO_PRODUCT, PyNumber_Multiply, PyNumber_InPlaceMultiply)
-BINARY(divide, "/", CT_AT_ZERO_QUOTIENT, PyNumber_TrueDivide, NULL)
-BINARY(floor_divide, "//", CT_AT_ZERO_QUOTIENT, PyNumber_FloorDivide, NULL)
-BINARY(modulo, "%", CT_AT_ZERO_QUOTIENT, PyNumber_Remainder, NULL)
-BINARY(plain_power, "**", CT_AT_ZERO_POSITIVE, raise_to, NULL)
-BINARY(bitwise_and, "&", CT_AT_ZERO_PRODUCT, PyNumber_And, PyNumber_InPlaceAnd)
-BINARY(bitwise_or, "|", CT_AT_ZERO_ZERO, PyNumber_Or, PyNumber_InPlaceOr)
-BINARY(bitwise_xor, "^", CT_AT_ZERO_ZERO, PyNumber_Xor, PyNumber_InPlaceXor)
-BINARY(shift_left, "<<", CT_AT_ZERO_ZERO, PyNumber_Lshift, NULL)
-BINARY(shift_right, ">>", CT_AT_ZERO_ZERO, PyNumber_Rshift, NULL)
-UNARY(negative, "-", CT_AT_ZERO_ZERO, PyNumber_Negative)
-UNARY(positive, "+", CT_AT_ZERO_ZERO, PyNumber_Positive)
-UNARY(absolute, "abs", CT_AT_ZERO_ZERO, PyNumber_Absolute)
-UNARY(invert, "~", CT_AT_ZERO_QUIET, PyNumber_Invert)
+BINARY(any_add, "+", CT_AT_ZERO_ZERO, PyNumber_Add, PyNumber_InPlaceAdd, CT_NO_SCALING)
+BINARY(any_subtract, "-", CT_AT_ZERO_ZERO, PyNumber_Subtract, PyNumber_InPlaceSubtract,
+       CT_NO_SCALING)
+BINARY(multiply, "*", CT_AT_ZERO_PRODUCT, PyNumber_Multiply, PyNumber_InPlaceMultiply, CT_TIMES)
+BINARY(divide, "/", CT_AT_ZERO_QUOTIENT, PyNumber_TrueDivide, NULL, CT_OVER)
+BINARY(floor_divide, "//", CT_AT_ZERO_QUOTIENT, PyNumber_FloorDivide, NULL, CT_NO_SCALING)
+BINARY(modulo, "%", CT_AT_ZERO_QUOTIENT, PyNumber_Remainder, NULL, CT_NO_SCALING)
+BINARY(plain_power, "**", CT_AT_ZERO_POSITIVE, raise_to, NULL, CT_NO_SCALING)
+BINARY(bitwise_and, "&", CT_AT_ZERO_PRODUCT, PyNumber_And, PyNumber_InPlaceAnd, CT_NO_SCALING)
+BINARY(bitwise_or, "|", CT_AT_ZERO_ZERO, PyNumber_Or, PyNumber_InPlaceOr, CT_NO_SCALING)
+BINARY(bitwise_xor, "^", CT_AT_ZERO_ZERO, PyNumber_Xor, PyNumber_InPlaceXor, CT_NO_SCALING)
+BINARY(shift_left, "<<", CT_AT_ZERO_ZERO, PyNumber_Lshift, NULL, CT_NO_SCALING)
+BINARY(shift_right, ">>", CT_AT_ZERO_ZERO, PyNumber_Rshift, NULL, CT_NO_SCALING)
+UNARY(negative, "-", CT_AT_ZERO_ZERO, PyNumber_Negative, CT_NO_SCALING)
+UNARY(positive, "+", CT_AT_ZERO_ZERO, PyNumber_Positive, CT_NO_SCALING)
+UNARY(absolute, "abs", CT_AT_ZERO_ZERO, PyNumber_Absolute, CT_ABSOLUTE)
+UNARY(invert, "~", CT_AT_ZERO_QUIET, PyNumber_Invert, CT_NO_SCALING)
 
 /* Sums of float matrices are common enough to have a single pass of their own. */
 static PyObject *add_or_subtract(PyObject *left, PyObject *right, bool subtracts) {

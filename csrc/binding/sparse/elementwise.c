@@ -238,12 +238,34 @@ static PyObject *apply(const ct_py_operation *operation, const operands *both,
                    : operation->call(operation, theirs, mine);
 }
 
+/* Fills `out` if the core can do the operation on `values` just as numpy would. */
+static int try_scaling(ct_array *out, const ct_py_operation *operation, const operands *both,
+                       const ct_array *values) {
+    PyObject *scalar = both->other->object;
+    bool keeps_dtype = !scalar || PyFloat_CheckExact(scalar) || PyLong_CheckExact(scalar);
+    if (operation->scaling == CT_NO_SCALING || !keeps_dtype ||
+        (operation->scaling == CT_OVER && both->sparse != &both->left) ||
+        (values->dtype != CT_F32 && values->dtype != CT_F64) ||
+        (scalar && !is_moderate(scalar, values->dtype, false)))
+        return 0;
+    double number = scalar ? PyFloat_AsDouble(scalar) : 1;
+    ct_error error;
+    return CT_RUN(values->length, ct_scale_values(out, values, operation->scaling, number, &error),
+                  &error);
+}
+
 static PyObject *compute(const ct_py_operation *operation, const operands *both) {
     CT_SCOPED(ct_sparse) structure = {0};
-    CT_SCOPED(ct_array) others = {0};
+    CT_SCOPED(ct_array) others = {0}, scaled = {0};
     ct_error error;
     if (CT_RUN(work_of(both), line_up(&structure, &others, operation, both, &error), &error) < 0)
         return NULL;
+    if (try_scaling(&scaled, operation, both, &structure.values) < 0) return NULL;
+    if (scaled.buffer) {
+        ct_array_release(&structure.values);
+        structure.values = ct_array_move(&scaled);
+        return ct_py_sparse_result(both->sparse->object, &structure);
+    }
     CT_REF(PyObject) computed = apply(operation, both, &structure.values, &others);
     return computed ? wrap_values(both, &structure, computed) : NULL;
 }

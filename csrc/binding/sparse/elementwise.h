@@ -3,6 +3,8 @@
 
 #include "binding/binding.h"
 
+#include "ops/arithmetic/scale.h"
+
 /* What is known, without trying, of an operation's value where a sparse operand has no entry. */
 typedef enum {
     CT_AT_ZERO_UNKNOWN,
@@ -19,6 +21,7 @@ typedef struct ct_py_operation {
     ct_py_at_zero at_zero;
     PyObject *(*call)(const struct ct_py_operation *operation, PyObject *left, PyObject *right);
     binaryfunc in_place; /* may stand in where both operands have one dtype; may be NULL */
+    ct_scaling scaling;  /* what the core can do in its place, on floats */
     /* For `call`. */
     binaryfunc binary;
     PyObject *ufunc, *kwargs;
