@@ -3,7 +3,7 @@
 python benchmarks/costs.py
 
 Targets: ten times the entries take at most 20 times as long, and longer sides at most twice.
-An operation on an unsorted product takes at most twice as long as in scipy.
+An operation on an unsorted product is as fast as in scipy.
 """
 
 import operator

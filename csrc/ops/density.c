@@ -5,7 +5,10 @@
 #include "formats/validate.h"
 #include "ops/scan.h"
 
-enum { CHUNK = 1024, WORTH_SUMMING = 1 << 16 };
+enum {
+    CHUNK = 1024,            /* entries whose scratch fits on the stack */
+    WORTH_SUMMING = 1 << 16, /* among more entries a duplicate would not show, and a sort is slow */
+};
 
 /* How one axis of the picture maps to the grid. */
 typedef struct {

@@ -5,7 +5,10 @@
 #include "base/interrupt.h"
 #include "formats/convert.h"
 
-enum { BATCH = 64, LARGEST_INTEGER = 100 };
+enum {
+    BATCH = 64, /* draws made before any is used, so that their cache misses overlap */
+    LARGEST_INTEGER = 100,
+};
 
 /* SplitMix64. */
 static uint64_t next_bits(uint64_t *state) {

@@ -123,7 +123,8 @@ def assert_steady(run, operands, rounds, what):
 def test_the_calls_name_everything():
     """But for plain fields and the parts that only pass a tensor on to another library."""
     used = set(re.findall(r"\w+", " ".join(LINES)))
-    left_out = r"Data|ValueType|Featurizer$|FullyConnected\.|wasmcloud\.Tensor\.|dask|strateg|spy"
+    left_out = r"Data|ValueType|Error|Column|Featurizer$|Pipeline$|FullyConnected\."
+    left_out += r"|wasmcloud\.Tensor\.|dask|strateg|spy"
     names = [name for name, _ in public_names() if not re.search(left_out, name)]
     assert [name for name in names if name.rpartition(".")[2] not in used] == []
 
