@@ -8,7 +8,7 @@ enum {
     EXITS = 64,
     /* A landing costs as much as one rung for every so many trees. That keeps the landings' memory
      * below 8 times this many bytes for each rung. */
-    TREES_PER_RUNG = 12,
+    TREES_PER_RUNG = 6,
     CLIMBERS = 256,    /* entries that climb together */
     FEW_CLIMBERS = 12, /* for these, a round costs more than mispredicting where each one stops */
 };
@@ -205,7 +205,7 @@ bool ct_tree_crowns_pay(const ct_tree_crowns *crowns, const ct_tree_entry *entri
     int64_t cost = 0;
     for (int64_t i = 0; i < count; i++)
         cost += slots[entries[i].slot].cost;
-    return cost <= crowns->saving;
+    return cost <= 2 * crowns->saving;
 }
 
 /* An entry on its ladder. */

@@ -118,7 +118,7 @@ static ct_status scratch_new(scratch *s, const ct_trees *t, int64_t rows, ct_err
 /* ---- Reading a row ---- */
 
 typedef struct {
-    int32_t feature, offset;
+    uint32_t number, offset; /* the feature's, counted from 1, and the entry's */
 } hit;
 
 /* Finds those of `count` entries from `start` on whose columns are read. -1 for a bad index. */
@@ -127,12 +127,17 @@ CT_INLINE int64_t sift(hit *hits, ct_dtype width, ct_id_map labels, const ct_spa
     ct_array columns = ct_with_width(a->inner, width);
     int64_t found = 0, bound = a->shape[1];
     labels.slots = ct_with_width(labels.slots, CT_I32);
+    int64_t listed = labels.shift ? 0 : ct_min(labels.slots.length, bound); /* found by position */
+    CT_UNROLL
     for (int64_t i = 0; i < count; i++) {
-        int64_t column = ct_index_once(columns, start + i);
-        if (CT_UNLIKELY(!ct_in_range(column, bound))) return -1;
-        int64_t feature = ct_id_label(labels, column);
-        hits[found] = (hit){(int32_t)feature, (int32_t)i};
-        found += feature >= 0;
+        int64_t slot = ct_index_once(columns, start + i);
+        if (CT_UNLIKELY(!ct_in_range(slot, listed))) {
+            if (!ct_in_range(slot, bound)) return -1;
+            slot = ct_id_slot(labels, slot);
+        }
+        uint32_t number = (uint32_t)ct_index(labels.slots, slot);
+        hits[found] = (hit){number, (uint32_t)i};
+        found += number != 0;
     }
     return found;
 }
@@ -143,13 +148,15 @@ static int64_t read_values(scratch *s, const ct_trees *t, const ct_sparse *a, in
     if (!ct_line_bounds(a, row, &start, &end)) return -1;
     bool single = a->values.dtype == CT_F32;
     for (hit hits[SIFT]; start < end; start += SIFT) {
-        int64_t length = ct_min(end - start, SIFT);
+        int64_t length = ct_min(end - start, SIFT), size = single ? 4 : 8;
+        for (int64_t byte = start * size; byte < (start + length) * size; byte += CT_CACHE_LINE)
+            __builtin_prefetch((const char *)a->values.data + byte);
         int64_t found = a->inner.dtype == CT_I32
                             ? sift(hits, CT_I32, t->labels, a, start, length)
                             : sift(hits, CT_ANY_WIDTH, t->labels, a, start, length);
         if (found < 0) return -1;
         for (int64_t i = 0; i < found; i++) {
-            int64_t feature = hits[i].feature, p = start + hits[i].offset;
+            int64_t feature = hits[i].number - 1, p = start + hits[i].offset;
             double value = single ? ((float *)a->values.data)[p] : ((double *)a->values.data)[p];
             if (CT_UNLIKELY(s->turns[feature] > before)) {
                 double *sum = &s->values[s->turns[feature] - before - 1].value;
