@@ -13,8 +13,8 @@ enum {
     FEW_CLIMBERS = 12, /* for these, a round costs more than mispredicting where each one stops */
 };
 
-/* Rough costs in cycles, by which a row chooses between the crowns and walking. */
-enum { WALKER_COST = 10, STEP_COST = 5, LADDER_COST = 6, RUNG_COST = 3, LANDING_COST = 20 };
+/* Rough relative costs, by which a row chooses between the crowns and walking. */
+enum { WALKER_COST = 20, STEP_COST = 10, LADDER_COST = 6, RUNG_COST = 3, LANDING_COST = 20 };
 
 /* The share of rows that are taken to go an absent entry's way. It shapes crowns, not results. */
 static const double absent_share = 0.9;
@@ -205,7 +205,7 @@ bool ct_tree_crowns_pay(const ct_tree_crowns *crowns, const ct_tree_entry *entri
     int64_t cost = 0;
     for (int64_t i = 0; i < count; i++)
         cost += slots[entries[i].slot].cost;
-    return cost <= 2 * crowns->saving;
+    return cost <= crowns->saving;
 }
 
 /* An entry on its ladder. */

@@ -2,46 +2,38 @@
 
 enum {
     CROWD = 256, /* walkers under way: enough that few rounds end with a mispredicted loop */
-    ABREAST = 4, /* whose steps are interleaved, so that the loads of one hide those of another */
-    STEPS = 2,   /* between looks at who has arrived */
+    STEPS = 4,   /* between looks at who has arrived */
 };
 
 typedef struct {
     uint32_t node, row_start, place;
 } walker;
 
-/* Takes each walker a few steps on, and keeps those that are still under way. `crowd` has room to
- * round `count` up to ABREAST. */
-static int64_t advance(walker *crowd, int64_t count, ct_tree_place *places,
+/* Takes each walker a few steps on, and keeps those that are still under way. They take each step
+ * in turns, so that the loads of one hide those of another. */
+static int64_t advance(walker *restrict crowd, int64_t count, ct_tree_place *places,
                        const ct_tree_node *nodes, const int64_t *keys) {
-    int64_t kept = 0;
-    for (int64_t i = count; i % ABREAST; i++)
-        crowd[i] = crowd[count - 1];
-    for (int64_t first = 0; first < count; first += ABREAST) {
-        const ct_tree_node *at[ABREAST];
-        const int64_t *rows[ABREAST];
-        for (int i = 0; i < ABREAST; i++) {
-            at[i] = nodes + crowd[first + i].node;
-            rows[i] = keys + crowd[first + i].row_start;
-        }
+    for (int step = 0; step < STEPS; step++) {
         CT_UNROLL
-        for (int step = 0; step < STEPS; step++)
-            for (int i = 0; i < ABREAST; i++)
-                at[i] = nodes + (at[i]->children + (rows[i][at[i]->slot] > at[i]->cut));
-        for (int i = 0; i < ABREAST; i++) {
-            walker w = crowd[first + i];
-            w.node = (uint32_t)(at[i] - nodes);
-            places[w.place] = ~(ct_tree_place)at[i]->cut; /* overwritten unless this is a leaf */
-            crowd[kept] = w;
-            kept += (at[i]->slot != 0) & (first + i < count);
+        for (int64_t i = 0; i < count; i++) {
+            const ct_tree_node *at = nodes + crowd[i].node;
+            crowd[i].node = at->children + (keys[crowd[i].row_start + at->slot] > at->cut);
+            __builtin_prefetch(nodes + crowd[i].node);
         }
+    }
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        walker w = crowd[i];
+        places[w.place] = ~(ct_tree_place)nodes[w.node].cut; /* overwritten unless this is a leaf */
+        crowd[kept] = w;
+        kept += nodes[w.node].slot != 0;
     }
     return kept;
 }
 
 void ct_tree_walk(ct_tree_place *places, const ct_tree_nodes *nodes, const int64_t *keys,
                   int64_t rows, int64_t trees) {
-    walker crowd[CROWD + ABREAST];
+    walker crowd[CROWD];
     int64_t count = 0, slots = nodes->empty_row.length;
     /* Tree by tree, so that a tree is fetched once for all the rows. */
     for (int64_t tree = 0; tree < trees; tree++)

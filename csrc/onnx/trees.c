@@ -149,6 +149,7 @@ static int64_t read_values(scratch *s, const ct_trees *t, const ct_sparse *a, in
     bool single = a->values.dtype == CT_F32;
     for (hit hits[SIFT]; start < end; start += SIFT) {
         int64_t length = ct_min(end - start, SIFT), size = single ? 4 : 8;
+        /* Only some of the values are read, too irregularly for the CPU to fetch them early. */
         for (int64_t byte = start * size; byte < (start + length) * size; byte += CT_CACHE_LINE)
             __builtin_prefetch((const char *)a->values.data + byte);
         int64_t found = a->inner.dtype == CT_I32
