@@ -77,7 +77,7 @@ def _compare(fitted: Any, served: Any, texts: list[str], topics: NDArray[np.str_
         accuracy = np.mean(model.predict(texts) == topics)
         print(f"   {name:14}{accuracy:9.1%}{one * 1e3:10.3f} ms{many * 1e3:10.2f} ms")
         times.append((one, many))
-    for_one, for_many = np.divide(*times)
+    for_one, for_many = np.divide(times[0], times[1])
     same = np.sum(served.predict(texts) == fitted.predict(texts))
     difference = np.abs(served.predict_proba(texts) - fitted.predict_proba(texts)).max()
     X = served.featurizer.transform(texts)

@@ -215,6 +215,15 @@ def test_frames_between_steps_keep_each_columns_dtype(rng):
     assert_matches(make_pipeline(first, second).set_output(transform="pandas").fit(X), X)
 
 
+@pytest.mark.parametrize(("dtype", "library"), [("Float32", "pandas"), ("float32", "polars")])
+def test_a_scaler_widens_the_frames_that_scikit_learn_widens(rng, dtype, library):
+    X = pd.DataFrame({"a": rng.normal(3, 9, 60)}).astype(dtype)
+    first = ColumnTransformer([("a", pre.Binarizer(), ["a"]), ("b", "passthrough", ["a"])])
+    X = pl.from_pandas(X) if library == "polars" else X
+    fitted = make_pipeline(first.set_output(transform=library), pre.StandardScaler()).fit(X)
+    assert_matches(fitted, X)
+
+
 def test_columns_and_names(rng):
     frame = customers(rng).assign(tags=[{"a": 1}] * 80, text="some words")
     fitted = make_column_transformer(

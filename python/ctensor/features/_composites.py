@@ -60,7 +60,7 @@ class _Stacked(Stage):
             parts = [{**part, "steps": part["steps"] + steps} for part in parts]
         self._parts = [build(p, final if self._leaves_steps_to_parts else None) for p in parts]
         self._starts = [0, *accumulate(part.width for part in self._parts)]
-        self._frame = recipe.get("frame", False)
+        self._frame = recipe.get("frame")
         if self._starts[-1] != self.width:
             raise ValueError(f"its parts have {self._starts[-1]} columns, expected {self.width}")
 
@@ -102,7 +102,10 @@ class _Stacked(Stage):
             return self._finish(_ctensor.hstack([*map(self._as_sparse, tables, self._starts)]))
         if self._frame:
             columns = [column for table in tables for column in columns_of(table)]
-            return self._finish(Frame.of(columns, tables[0].shape[0]))
+            frame = Frame.of(columns, tables[0].shape[0])
+            passed_on = (table for table in tables if isinstance(table, Frame))
+            frame.widens = self._frame == "polars" or any(t.scaled_widely(None) for t in passed_on)
+            return self._finish(frame)
         return self._finish(np.hstack([as_array(table) for table in tables]))
 
     def _as_sparse(self, table: Table, start: int) -> SparseTensor:

@@ -97,17 +97,14 @@ class Imputer(Stage):
         return as_floats(X) if reads == "floats" else X
 
     def _find(self, X: _Array) -> _Array:
-        found: _Array
         if X.dtype != object:
-            found = np.isnan(X) if self._fills_nulls else self._missing == X
-            return found
+            return np.asarray(np.isnan(X) if self._fills_nulls else self._missing == X)
         gaps = find_gaps(X)
         nulls = np.zeros_like(X, bool) if gaps is None else (gaps != 0) & (gaps != self._passing)
         if self._fills_nulls:
             return nulls
         refuse(X, nulls, f"a value or {self._missing!r}")
-        found = self._missing == X
-        return found
+        return np.asarray(self._missing == X)
 
     def _fills_for(self, X: _Array | SparseTensor) -> _Array:
         return self._fills.astype(X.dtype, copy=False) if X.dtype.kind in "fO" else self._fills

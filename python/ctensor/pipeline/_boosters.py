@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -45,7 +45,6 @@ def export(estimator: Any, width: int) -> onnx.ModelProto:
     tools = require("onnxmltools", "convert")
     inputs = [("X", tools.convert.common.data_types.FloatTensorType([None, width]))]
     options = {"initial_types": inputs, "target_opset": _OPSET}
-    model: onnx.ModelProto
     if library_of(estimator) == "xgboost":
         estimator = copy.deepcopy(estimator)
         estimator.missing = math.nan
@@ -56,7 +55,7 @@ def export(estimator: Any, width: int) -> onnx.ModelProto:
         has_bools = getattr(estimator, "classes_", np.empty(0)).dtype == bool
         source = estimator.booster_ if has_bools else estimator
         model = tools.convert_lightgbm(source, zipmap=False, **options)
-    return model
+    return cast(onnx.ModelProto, model)
 
 
 def categories_of(estimator: Any, frame: Any) -> dict[int, list[Any]]:

@@ -48,11 +48,12 @@ def _dense_unless(sparse: bool, recipe: Recipe) -> Recipe:
     return recipe if sparse else _followed_by(recipe, [_TO_DENSE])
 
 
-def _gives_frames(estimator: Any) -> bool:
-    """Whether `set_output` or the global configuration makes its result a data frame."""
+def _frame_library(estimator: Any) -> str | None:
+    """Whose data frame `set_output` or the global configuration makes of its result, if any."""
     default = sys.modules["sklearn"].get_config()["transform_output"]
     own = getattr(estimator, "_sklearn_output_config", {})
-    return bool(own.get("transform", default) != "default")
+    library: str = own.get("transform", default)
+    return None if library == "default" else library
 
 
 def _floats(values: Any) -> Any:

@@ -11,7 +11,7 @@ from ctensor.features._sklearn.common import (
     _dense_unless,
     _fitted,
     _followed_by,
-    _gives_frames,
+    _frame_library,
     _input_columns,
     _recipe,
     _refuse,
@@ -114,7 +114,7 @@ def _stacked(kind: str, owner: Any, parts: dict[str, Recipe], **settings: object
                 parts[name], [*cast, {"name": "scale", "number": float(weight)}]
             )
     width = sum(part["width"] for part in parts.values())
-    return _recipe(kind, width, parts=list(parts.values()), frame=_gives_frames(owner), **settings)
+    return _recipe(kind, width, parts=list(parts.values()), frame=_frame_library(owner), **settings)
 
 
 def _feature_union(union: Any, width: int | None) -> Recipe:

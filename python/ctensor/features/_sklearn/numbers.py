@@ -33,7 +33,7 @@ def _numbers(estimator: Any, width: int | None, steps: list[Recipe]) -> Recipe:
 def _scaler(scaler: Any, width: int | None, steps: list[Recipe], learned: Any) -> Recipe:
     """`learned` is an attribute that has the dtype of training, or None."""
     single = None if learned is None else bool(learned.dtype == np.float32)
-    start = [{"name": "to_float", "float32": single}, {"name": "refuse_infinity"}]
+    start: list[Recipe] = [{"name": "to_float", "float32": single}, {"name": "refuse_infinity"}]
     return _numbers(scaler, width, start + steps)
 
 
