@@ -18,6 +18,17 @@ def pytest_addoption(parser):
     parser.addoption("--shared", type=Path, help="folder whose data/ holds the public sample files")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix: needs fork, a named pipe or the like")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Windows deselects the tests that need POSIX, since CI takes a skip for a failure."""
+    if os.name != "posix":
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("posix")])
+        items[:] = [item for item in items if not item.get_closest_marker("posix")]
+
+
 def refuse_skips(report):
     """CI has every tool and all the data, so a skip there is a test that nobody runs."""
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):

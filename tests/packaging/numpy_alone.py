@@ -1,12 +1,13 @@
 """Checks an installed ctensor in an environment that holds numpy and nothing else, not even pytest.
 
-Usage: python numpy_alone.py [ISA], where ISA is the instruction set that it should choose.
+Usage: python numpy_alone.py [ISA]. It should choose ISA, by default the best that numpy finds.
 """
 
 import contextlib
 import io
 import pickle
 import sys
+import sysconfig
 import tempfile
 from importlib import import_module, resources
 from pathlib import Path
@@ -19,11 +20,17 @@ from ctensor._cli import main
 SAVED = Path(__file__).resolve().parents[1] / "compatibility" / "v1"
 
 
+def best_isa():
+    has = np._core._multiarray_umath.__cpu_features__
+    names = {"AVX512F": "avx512", "AVX2": "avx2", "ASIMD": "neon"}
+    return next((isa for feature, isa in names.items() if has.get(feature)), "portable")
+
+
 def check_the_installation():
     assert Path(ct.__file__).is_relative_to(sys.prefix), ct.__file__
     assert all((resources.files(ct) / name).is_file() for name in ("py.typed", "_ctensor.pyi"))
-    assert sys.argv[1:] in ([], [ct.show_config("dicts")["isa"]])
-    if "t" in sys.abiflags:
+    assert [ct.show_config("dicts")["isa"]] == (sys.argv[1:] or [best_isa()])
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
         assert not sys._is_gil_enabled()
 
 
