@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from ctensor import _os
+
 FilePath = str | os.PathLike[str]
 
 
@@ -112,7 +114,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _os.replace(draft, target)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(draft)

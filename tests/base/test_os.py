@@ -1,8 +1,10 @@
 """What differs between operating systems, seen from Python. Every test here runs on all of them."""
 
 import _thread
+import os
 import threading
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -53,11 +55,9 @@ def test_saving_over_a_mapped_file_loses_nothing(tmp_path, name):
     """Windows refuses, and other systems leave the old contents to whoever has them mapped."""
     wrap = ct.sparse if name == "a.npz" else lambda rows: ct.Tensor(rows, name="weights")
     ct.save(path := tmp_path / name, wrap([[1.0]]))
-    mapped, expected = ct.load(path, mmap=True), [[2]]
-    try:
+    mapped, refuses = ct.load(path, mmap=True), os.name == "nt"
+    with pytest.raises(PermissionError, match=f"mmap=True.*{name}") if refuses else nullcontext():
         ct.save(path, wrap([[2.0]]))
-    except PermissionError as error:
-        expected = [[1]] if error.filename == str(path) else error
     ct.testing.assert_equal(mapped, [[1]])
-    ct.testing.assert_equal(ct.load(path), expected)
+    ct.testing.assert_equal(ct.load(path), [[1 if refuses else 2]])
     assert list(tmp_path.iterdir()) == [path]

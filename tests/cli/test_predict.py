@@ -148,6 +148,7 @@ def test_h5ad_with_a_layer_and_kept_columns(ctensor, case):
     assert "no column 'age'" in ctensor("predict model.onnx a.h5ad --keep age -o x.csv", status=1)
 
 
+@pytest.mark.posix
 def test_input_from_a_pipe(ctensor, case):
     os.mkfifo("pipe")
     assert "--zero-based or --one-based" in ctensor("predict model.onnx pipe -o out.csv", status=1)
@@ -308,6 +309,7 @@ def test_a_streamed_npz_is_checked_in_full(ctensor, case, change, message):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.posix
 def test_a_signal_leaves_no_output(case, tmp_path, number):
     os.mkfifo("pipe")
     before, main_thread = set(tmp_path.iterdir()), threading.get_ident()
@@ -326,6 +328,7 @@ def test_a_signal_leaves_no_output(case, tmp_path, number):
     assert set(tmp_path.iterdir()) == before
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar(case, monkeypatch):
     termios = pytest.importorskip("termios")
     screen, terminal = os.openpty()

@@ -1,11 +1,11 @@
 """On a real cluster: two worker processes that talk over loopback."""
 
 import os
-import signal
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster, SchedulerPlugin
 from distributed.protocol import deserialize, serialize
@@ -53,7 +53,7 @@ class Killer(SchedulerPlugin):
         if (start, finish) == ("processing", "memory") and "model" not in str(key):
             self.finished += 1
             if self.finished == 3:
-                os.kill(self.pids[worker], signal.SIGKILL)
+                psutil.Process(self.pids[worker]).kill()
                 self.killed = worker
 
 
@@ -131,6 +131,7 @@ def test_an_error_on_a_worker_is_one_line_here(cluster, case, capsys):
     assert not Path("out.npy").exists()
 
 
+@pytest.mark.posix
 def test_a_pipe_is_not_handed_to_workers(cluster, case, capsys):
     os.mkfifo("pipe")
     address = cluster.scheduler_address

@@ -114,6 +114,7 @@ def test_one_large_document():
     ],
     ids=["many documents", "no tokens", "one document"],
 )
+@pytest.mark.posix
 def test_a_signal_stops_a_long_call(vectorizer, documents):
     """Each of these would run for most of a minute or more."""
     featurizer = ct.features.from_sklearn(vectorizer)

@@ -88,6 +88,7 @@ def test_python_floats_keep_their_digits(tmp_path, name):
     assert read.tolist() == rows
 
 
+@pytest.mark.posix
 def test_a_write_protected_file_is_kept():
     script = """if True:
         import os, pathlib, tempfile, ctensor.io

@@ -27,6 +27,7 @@ def run(folder, script, **environment):
     return done.stdout.splitlines()
 
 
+@pytest.mark.posix
 def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
     megabyte = gzip.compress(b"1" * 2**20)
     entries = gzip.compress(b"1 1 1\n" * 2**17)
@@ -56,6 +57,7 @@ def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
     ]
 
 
+@pytest.mark.posix
 def test_a_full_disk_leaves_the_earlier_file(tmp_path):
     names = ["a.mtx", "a.mtx.gz", "a.npy", "a.npz", "a.svm"]
     for name in names:
@@ -83,6 +85,7 @@ def test_a_missing_folder_is_named(tmp_path):
         ct.save(tmp_path / "absent/a.npy", [1])
 
 
+@pytest.mark.posix
 def test_replacing_follows_links_and_keeps_permissions(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.write_text("earlier")
@@ -96,6 +99,7 @@ def test_replacing_follows_links_and_keeps_permissions(tmp_path):
     assert target.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.posix
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe.npz")
     writer = threading.Thread(target=ct.save, args=[pipe, ct.sparse(np.eye(2))], daemon=True)
@@ -106,6 +110,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     assert ct.load(tmp_path / "copy.npz").toarray().tolist() == [[1, 0], [0, 1]]
 
 
+@pytest.mark.posix
 def test_a_locale_with_decimal_commas_changes_nothing(tmp_path):
     if not shutil.which("localedef"):
         pytest.skip("needs glibc's localedef")

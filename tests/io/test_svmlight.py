@@ -319,6 +319,7 @@ def test_shards_must_agree(write):
         ct.io.iter_svmlight([], 1)
 
 
+@pytest.mark.posix
 def test_a_pipe_is_read_once(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with pytest.raises(ValueError, match="only once, so n_features and zero_based must be given"):

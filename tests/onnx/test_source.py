@@ -71,6 +71,7 @@ def test_files_may_be_overwritten_under_a_session(tmp_path, monkeypatch, victim,
         assert_same(session.run(None, feed), [X @ weights + bias])
 
 
+@pytest.mark.posix
 def test_weights_behind_links_are_read_but_none_from_outside_the_folder(tmp_path):
     save_apart(tmp_path / "store/model.onnx")
     for folder, link in ("soft", os.symlink), ("hard", os.link):

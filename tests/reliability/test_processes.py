@@ -1,5 +1,6 @@
 """Threads, forks, signals, settings, and the end of the interpreter."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -50,6 +51,7 @@ def run(script, folder=None, **environment):
     return done.stdout + done.stderr
 
 
+@pytest.mark.posix
 def test_fork_while_another_thread_has_the_pool():
     script = """
         ct.set_num_threads(4)
@@ -64,7 +66,7 @@ def test_fork_while_another_thread_has_the_pool():
     assert run(script) == "0" * 10
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_multiprocessing(method):
     script = f"""
         ct.set_num_threads(4)
@@ -98,6 +100,7 @@ def test_32_threads_share_tensors_and_a_plan(rng):
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("format", ["csr", "csc", "coo", "block_sparse", "plan"])
+@pytest.mark.posix
 def test_ctrl_c_stops_a_product_part_way(format, threads):
     """The product has 3e10 terms. The signal comes after 20 ms of processor time."""
     ones = ct.sparse(np.ones((4096, 1024)))

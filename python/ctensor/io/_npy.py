@@ -2,7 +2,6 @@
 
 import io
 import math
-import mmap
 import os
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from ctensor._ctensor import Tensor
 from ctensor._files import FilePath, naming_errors, reading, replacing
+from ctensor._os import map_file
 from ctensor.io import _batches
 from ctensor.io._batches import Batch, Outline
 
@@ -85,11 +85,6 @@ class Header(NamedTuple):
             if file.readinto(step) != len(step):  # type: ignore[attr-defined]
                 raise ValueError("an array's data is cut short")
         return self.view(data)
-
-
-def map_file(file: IO[bytes]) -> mmap.mmap:
-    """Map the whole of a file, read-only."""
-    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def write_array(file: IO[bytes], array: NDArray[Any]) -> None:

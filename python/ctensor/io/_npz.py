@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
 from ctensor._files import FilePath, naming_errors, reading, replacing
+from ctensor._os import map_file
 from ctensor.io import _batches, _npy
 from ctensor.io._batches import Batch, Outline, check_last_pointer, check_length
 
@@ -40,7 +41,7 @@ class Archive:
         except zipfile.BadZipFile as error:
             raise ValueError(f"not a zip archive, or one that is cut short ({error})") from None
         self._length = os.fstat(file.fileno()).st_size
-        self._pages = _npy.map_file(file) if mapped else None
+        self._pages = map_file(file) if mapped else None
         self._members = {info.filename.removesuffix(".npy"): info for info in self._zip.infolist()}
         self._opened: dict[str, tuple[_npy.Header, Any]] = {}
         version = self._note("ctensor_version").item() if "ctensor_version" in self else VERSION
