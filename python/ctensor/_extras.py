@@ -17,7 +17,7 @@ MINIMUMS = {
     "msgpack": "1.0.4",
     "onnx": "1.21",
     "onnxmltools": "1.16",
-    "onnxruntime": "1.26",
+    "onnxruntime": "1.28",
     "pyarrow": "18",
     "pytest": "8",
     "scipy": "1.15",
