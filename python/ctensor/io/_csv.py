@@ -30,7 +30,9 @@ def _quotes_first(text: str, delimiter: str) -> str:
     if f'{delimiter} "' not in text and f'" {delimiter}' not in text:
         return text
     end = f"{re.escape(delimiter)}\r\n"
-    return re.sub(f'(?<![^{end}])( *+)"([^"]*+(?:""[^"]*+)*+)" *+(?![^{end}])', r'"\1\2"', text)
+    opening, inside = f'(?<![^{end}])( *+)"', '([^"]*+(?:""[^"]*+)*+)'
+    closing = rf'(?:(") *+(?![^{end}])|\Z)'  # a block may end inside a field
+    return re.sub(opening + inside + closing, r'"\1\2\3', text)
 
 
 def _candidates(top: str, delimiters: str) -> Iterator[_Header]:
