@@ -45,6 +45,12 @@ def test_a_stage_that_fails_is_caught_by_the_probe(monkeypatch):
     assert_dense_and_right(TANH, "the rewritten graph failed on probe rows")
 
 
+def test_running_out_of_memory_is_not_taken_for_a_wrong_rule(monkeypatch):
+    monkeypatch.setattr(_stages, "map_values", lambda *arguments: np.empty(2**62, np.uint8))
+    with pytest.raises(MemoryError):
+        InferenceSession(TANH)
+
+
 def test_a_rule_that_fails_gives_a_warning_and_a_dense_run(monkeypatch):
     monkeypatch.setitem(_rules.RULES, "Tanh", lambda r, node: r.views["no such view"])
     with pytest.warns(RuntimeWarning, match="ctensor feeds the model dense.*KeyError"):

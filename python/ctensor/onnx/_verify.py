@@ -172,10 +172,14 @@ class Probe:
             dense = {n: dense_copy(feed[n], feed[n].dtype, self.fills[n]) for n in self.ranks}
             try:
                 expected = self.source.original.run(None, feed | dense, quiet())
+            except MemoryError:
+                raise
             except Exception:  # the model refuses made-up input, which proves nothing
                 continue
             try:
                 actual, if_untested = run(feed), None
+            except MemoryError:
+                raise
             except Exception as error:
                 return f"the rewritten graph failed on probe rows ({error})"
             for name, ours, theirs in zip(names, actual, expected, strict=True):
