@@ -288,7 +288,7 @@ CT_WIDE_LOOP static void pass(ct_tree_place *restrict places, const ct_tree_crow
     }
     CT_UNROLL
     for (int64_t tree = 0; tree < trees; tree++) /* no rung closes a crown's last exit */
-        places[tree] = exits[(uint32_t)__builtin_ctzll(open[tree]) * (uint32_t)trees + tree];
+        places[tree] = exits[__builtin_ctzll(open[tree]) * trees + tree];
 }
 
 void ct_tree_crowns_pass(ct_tree_place *places, const ct_tree_crowns *crowns,

@@ -167,9 +167,9 @@ def _trees(r: Rewriter, node: NodeProto) -> None:
     with _blaming(node):
         e = read(node)
         needed = int(e.columns.max(initial=0)) + 1
-        widths = {view.width, len(view.background) if len(view.background) > 1 else None} - {None}
-        if any(width < needed for width in widths):
-            raise ValueError(f"a branch reads column {needed - 1:,}, of {min(widths):,}")
+        width = len(view.background) if len(view.background) > 1 else view.width
+        if width is not None and width < needed:
+            raise ValueError(f"a branch reads column {needed - 1:,}, of {width:,}")
         view = r.with_width(view, needed, exact=False)
         columns = f"the {len(e.columns):,} columns that it reads"
         try:
