@@ -151,6 +151,8 @@ def _check(
 ) -> None:
     try:
         run = source.start(exported)
+    except MemoryError:
+        raise
     except Exception as error:  # as for an operator that ONNX Runtime lacks in some type
         raise Blocked(f"ONNX Runtime cannot load the padded graph: {error}") from None
 

@@ -122,6 +122,8 @@ class Source:
                     declared.dim_value = side
         try:
             replaced = self._replacements({t.name for t in graph.initializer})(None)
+        except MemoryError:
+            raise
         except Exception as error:  # as with add_external_initializers, which needs the whole
             self.obstacle = f"sess_options do not suit a part of the model ({error})"
             return
