@@ -113,6 +113,7 @@ def test_a_trace_is_summed_in_the_dtype_given():
 def test_no_work_goes_by_the_sides_of_a_vast_matrix():
     a = ct.SparseTensor.coo([3.0, 4], [[5, 5], [7, 9]], (2**40, 2**40))
     assert (np.trace(a), np.linalg.trace(a, offset=2), np.linalg.norm(a)) == (3, 4, 5)
+    assert [np.linalg.norm(a, ord) for ord in (1, np.inf, -1)] == [4, 4, 0]
     assert (np.nansum(a), np.nanmax(a)) == (7, 4)
     assert np.allclose(np.clip(a, 0, 9), a)
     assert np.tril(a) == np.diag(a[5])

@@ -72,10 +72,23 @@ def _close_to_dense(a: Any, dense: Any, close: Any) -> bool:
 
 # ---- Norms ----
 
+_SLICES_PER_ENTRY = 64  # beyond which sorting the entries costs less than a sum for each slice
+
 
 def _magnitudes(x: SparseTensor) -> SparseTensor:
     """The absolute values, as floats: that of the lowest integer does not fit its own type."""
     return x._map("norm", lambda values: np.abs(values.astype(np.result_type(values, np.float64))))
+
+
+def _without_empty_slices(x: SparseTensor, axis: int) -> Any:
+    """`x` with one empty slice along `axis` for all, if it has far more of them than entries."""
+    if x.shape[axis] <= _SLICES_PER_ENTRY * (x.nnz + 1):
+        return x
+    listed = x.tocoo()
+    coords = list(listed._coords())
+    used, coords[axis] = np.unique(coords[axis], return_inverse=True)
+    shape = (*x.shape[:axis], len(used) + 1, *x.shape[axis + 1 :])
+    return SparseTensor("coo", listed.values, {"coords": coords}, shape)
 
 
 def vector_norm(x: SparseTensor, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
@@ -108,7 +121,8 @@ def norm(x: SparseTensor, ord: Any = None, axis: Any = None, keepdims: bool = Fa
             f"ord of a sparse matrix must be 'fro', 1, -1, inf or -inf, not {ord!r}; "
             "for singular values, use scipy.sparse.linalg.svds"
         )
-    sums = _magnitudes(x).sum(axes[math.isinf(ord)], keepdims=True)
+    summed, kept = axes[::-1] if math.isinf(ord) else axes
+    sums = _without_empty_slices(_magnitudes(x), kept).sum(summed, keepdims=True)
     return _deliver((np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims), _real_type(x))
 
 
@@ -129,7 +143,7 @@ def _replacing_nan(a: SparseTensor, value: float) -> SparseTensor:
 def _count_numbers(a: SparseTensor, axis: Any, keepdims: bool) -> Any:
     """How many elements of each slice are not NaN, absent ones included."""
     length = float(math.prod(a.shape[i] for i in _axes(a, axis)))
-    return length - np.isnan(a).count_nonzero(axis, keepdims=keepdims)
+    return length - a._map("isnan", np.isnan).count_nonzero(axis, keepdims=keepdims)
 
 
 def _divide(total: Any, count: Any, complaint: str) -> Any:

@@ -19,5 +19,5 @@ def test_torch_refusing_overwritten_indices_is_a_value_error():
     columns = np.array([1])
     A = ct.SparseTensor.csr([2.0], columns, np.array([0, 1]), (1, 2))
     columns[0] = 5
-    with pytest.raises(ValueError, match="torch cannot take this tensor"):
+    with pytest.raises(ValueError, match="overwritten"):
         A.to_torch()

@@ -48,7 +48,8 @@ ON_SPARSE = """
     S[3], S[1, 2], S[2:9, ::-2], S[ids], S[:, ids], S[ids, ids], S[S > 0], S[mask], list(S[:2])
     operator.getitem(S, (None, ..., [1, 2]))
     operator.add(S, coordinates), operator.mul(S, x), operator.mul(S, S), operator.truediv(S, 2)
-    -S, abs(S), S * 2, S * 0, np.log1p(S), np.maximum(S, blocks), np.sum(S, 1), S == A, S.equals(dense)
+    S * 2, S * 0
+    -S, abs(S), np.log1p(S), np.maximum(S, blocks), np.sum(S, 1), S == A, S.equals(dense)
     ct.hstack([S, dense]), ct.vstack([A, S]), ct.normalize(S, "l1", 0), ct.top_k(S, 2, 1)
     operator.matmul(S, x), S @ X, X[:16].T @ S, S @ t, S @ X.astype("i1"), S @ S.T, S @ S[0]
     S.matvec(x), S.matmat(X), S.rmatvec(x[:16]), S.rmatmat(X[:16])
