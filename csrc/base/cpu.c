@@ -26,6 +26,6 @@ bool ct_cpu_has_avx2(void) {
 }
 
 bool ct_cpu_has_avx512(void) {
-    return has(bit_AVX2 | bit_AVX512F, SAVES_ZMM);
+    return has(bit_AVX2 | bit_AVX512F | bit_AVX512DQ, SAVES_ZMM);
 }
 #endif

@@ -6,5 +6,5 @@
 /* With FMA and F16C. */
 bool ct_cpu_has_avx2(void);
 
-/* AVX-512F, and all of the above. */
+/* AVX-512 F and DQ, and all of the above. */
 bool ct_cpu_has_avx512(void);

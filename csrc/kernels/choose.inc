@@ -2,7 +2,7 @@
  * never on the range at hand. Needs VAL, DTYPE and TYPED, which it undefines.
  *
  * An instruction set that names a NARROWER_ISA leaves to it what cannot fill its vectors, and the
- * kernels that wait on scalar loads of x. */
+ * kernels that wait on scalar loads of x. It alone has windows. */
 #include "kernels/isa/vec_common.inc"
 #include "kernels/spmm/strip.inc"
 #include "kernels/widen.inc"
@@ -18,6 +18,8 @@
 #define COMPLEX_DTYPE (DTYPE == CT_F32 ? CT_C64 : CT_C128)
 
 #ifdef NARROWER_ISA
+#include "kernels/windows.inc"
+
 #define IS_NARROW(width) ((width) <= LANES / 2)
 #define NARROW(kernel) NARROWER_ISA.kernels[DTYPE]->kernel
 #define NARROW_COMPLEX NARROWER_ISA.kernels[COMPLEX_DTYPE]->gather
@@ -26,29 +28,18 @@
 
 #include "kernels/spmv/columns.inc"
 #include "kernels/spmv/coordinates.inc"
-#include "kernels/spmv/even_rows.inc"
-#include "kernels/spmv/long_rows.inc"
-#include "kernels/spmv/short_rows.inc"
+#include "kernels/spmv/rows.inc"
 #include "kernels/spmv/slices.inc"
 
 #define IS_NARROW(width) ((width) == 1)
 #define NARROW(kernel) TYPED(kernel##_vector)
 #define NARROW_COMPLEX TYPED(complex_rows)
 
-static bool TYPED(gather_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                                 int64_t end_line) {
-    bool waits_for_memory = a->streams && sizeof(VAL) == 8; /* strips would pause the reading */
-    bool is_even = a->lines_repeat && a->outer.dtype == a->inner.dtype &&
-                   (a->mean_line >= 6 || a->inner.length < STRIP_ENTRIES || waits_for_memory);
-    ct_kernel kernel = a->mean_line >= CT_LONG_ROW ? TYPED(long_rows)
-                       : is_even                   ? TYPED(even_rows)
-                                                   : TYPED(short_rows);
-    return kernel(a, dense, first_line, end_line);
-}
-
 static bool TYPED(scatter_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                                   int64_t end_line) {
-    bool is_even = a->lines_repeat && (a->mean_line < 3 || a->mean_line >= 12);
+    /* Between these lengths, a column's loop ends in the middle of its unrolled turn. */
+    enum { SHORT_COLUMN = 3, LONG_COLUMN = 12 };
+    bool is_even = a->lines_repeat && (a->mean_line < SHORT_COLUMN || a->mean_line >= LONG_COLUMN);
     ct_kernel kernel = a->step   ? TYPED(coordinates)
                        : is_even ? TYPED(whole_columns)
                                  : TYPED(strips_of_columns);
@@ -80,15 +71,23 @@ static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_
     return kernel(a, dense, first_line, end_line);
 }
 
-static void TYPED(sliced)(const ct_packed *a, const ct_band *band, const ct_operands *dense) {
-    (IS_NARROW(dense->width) ? NARROW(sliced) : TYPED(sliced_spmm))(a, band, dense);
+static void TYPED(slices)(const ct_band *band, const ct_operands *dense) {
+#ifdef NARROWER_ISA
+    (IS_NARROW(dense->width) ? NARROW(slices) : TYPED(slices_spmm))(band, dense);
+#else
+    if (dense->width > 1 || !TYPED(slices_vector)(band, dense)) TYPED(slices_spmm)(band, dense);
+#endif
 }
 
 static const ct_kernels TYPED(kernels) = {
     .gather = TYPED(gather),
     .scatter = TYPED(scatter),
-    .sliced = TYPED(sliced),
+    .slices = TYPED(slices),
+#ifdef NARROWER_ISA
+    .windows = TYPED(windows),
+#else
     .widen = TYPED(widen),
+#endif
     .combine = TYPED(combine),
     .sift = TYPED(sift),
     .sample = TYPED(sample),

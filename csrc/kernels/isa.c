@@ -42,14 +42,18 @@ ct_status ct_choose_isa(const char *name, ct_error *error) {
 }
 
 ct_kernels ct_kernels_for(ct_dtype accumulator) {
-    const ct_kernels *own = ct_current_isa()->kernels[accumulator];
-    ct_kernels kernels = *ct_isa_portable.kernels[accumulator];
-    if (own && own->gather) kernels.gather = own->gather;
-    if (own && own->scatter) kernels.scatter = own->scatter;
-    if (own && own->sliced) kernels.sliced = own->sliced;
-    if (own && own->widen) kernels.widen = own->widen;
-    if (own && own->combine) kernels.combine = own->combine;
-    if (own && own->sift) kernels.sift = own->sift;
-    if (own && own->sample) kernels.sample = own->sample;
-    return kernels;
+    ct_kernels found = {0};
+    for (const ct_isa *isa = ct_current_isa(); isa; isa = isa->narrower) {
+        const ct_kernels *own = isa->kernels[accumulator];
+        if (!own) continue;
+        if (!found.gather) found.gather = own->gather;
+        if (!found.scatter) found.scatter = own->scatter;
+        if (!found.windows) found.windows = own->windows;
+        if (!found.slices) found.slices = own->slices;
+        if (!found.widen) found.widen = own->widen;
+        if (!found.combine) found.combine = own->combine;
+        if (!found.sift) found.sift = own->sift;
+        if (!found.sample) found.sample = own->sample;
+    }
+    return found;
 }

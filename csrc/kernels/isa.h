@@ -3,10 +3,11 @@
 
 #include "kernels/kernels.h"
 
-typedef struct {
+typedef struct ct_isa {
     const char *name;
     bool (*is_supported)(void);
-    const ct_kernels *kernels[CT_DTYPE_COUNT]; /* by accumulator type; NULL slots are portable */
+    const struct ct_isa *narrower;             /* which fills the slots that are NULL here */
+    const ct_kernels *kernels[CT_DTYPE_COUNT]; /* by accumulator type */
 } ct_isa;
 
 extern const ct_isa ct_isa_portable, ct_isa_avx2, ct_isa_avx512, ct_isa_neon;

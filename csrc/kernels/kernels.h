@@ -12,6 +12,9 @@
 /* From this mean length on, SpMV takes one row at a time. */
 #define CT_LONG_ROW 32
 
+/* The most columns of x that windows multiply at a time. */
+#define CT_WINDOW_STRIP 8
+
 /* The dense side of a product: rows of `width` contiguous items, strides in items. */
 typedef struct {
     const void *x;
@@ -19,6 +22,11 @@ typedef struct {
     int64_t x_rows, y_rows, width, x_stride, y_stride;
     bool x_is_padded; /* the indices are uint16, and x is a vector with room for any of them */
 } ct_operands;
+
+/* Whether the rows of x come from memory, or from the far side of a shared cache. */
+CT_INLINE bool ct_x_is_large(const ct_operands *dense, int64_t item_size) {
+    return dense->x_rows * dense->width * item_size > 8 << 20;
+}
 
 /* Part of a sparse matrix. Its indices may change at any time, so kernels read each once and check
  * it. They return false on meeting a bad one. */
@@ -42,8 +50,13 @@ typedef struct {
     ct_kernel gather;
     /* Lines are columns, or are not used for coordinates. Adds to all of y. */
     ct_kernel scatter;
-    /* Overwrites the rows of one band of a packed matrix; y starts at the band's first row. */
-    void (*sliced)(const ct_packed *a, const ct_band *band, const ct_operands *dense);
+    /* For one band of a packed matrix; y starts at the band's first row. `windows` sets every row,
+     * and `slices` then adds to them, or sets them if the band has no windows. `copy` has room for
+     * ct_copy_length items of each of CT_WINDOW_STRIP columns of x, and is aligned to a cache line.
+     * `windows` may be NULL, and returns false, with nothing done, for a band that it cannot take.
+     */
+    bool (*windows)(const ct_band *band, const ct_operands *dense, void *copy);
+    void (*slices)(const ct_band *band, const ct_operands *dense);
     /* Converts n contiguous values to the accumulator type. */
     void (*widen)(void *to, ct_dtype from_dtype, const void *from, int64_t n);
     /* y = alpha * y + beta * x on n contiguous items. A NULL factor is 1, and a NULL x is 0. */

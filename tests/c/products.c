@@ -31,11 +31,15 @@ static void test_case_release(test_case *c) {
     reference_release(&c->expected);
 }
 
+/* Bands in the layouts that only some patterns reach. */
+static struct { int64_t windows, twins; } seen;
+
 /* ---- Making a case ---- */
 
 static ct_dtype any_dtype(void) {
     return one_in(4) ? (ct_dtype)random_below(CT_DTYPE_COUNT)
-                     : (ct_dtype)PICK(int, CT_F32, CT_F32, CT_F32, CT_F64, CT_F64, CT_C64, CT_C128);
+                     : (ct_dtype)PICK(int, CT_F32, CT_F32, CT_F32, CT_F64, CT_F64, CT_C64, CT_C128,
+                                      CT_I32, CT_I64);
 }
 
 /* Rows of NaN in x must reach only the rows of y that store their column. */
@@ -88,18 +92,29 @@ static void make_case(test_case *c, int64_t case_number) {
     snprintf(c->text, sizeof c->text, "case %" PRId64 ": %s; x %s %s, width %" PRId64 "; y %s%s",
              case_number, c->sparse.text, c->x.layout, ct_dtypes[x_dtype].name, width, c->y.layout,
              scaled ? ", scaled" : "");
-    snprintf(context, sizeof context, "%s; while packing", c->text);
     CHECK_OK(ct_array_copy(&c->y_before, &c->y.memory, c->y.memory.dtype, &error));
     reference_new(&c->expected, &c->sparse, &c->product);
+}
+
+/* The layout depends on the instruction set in use. */
+static void pack(test_case *c) {
+    snprintf(context, sizeof context, "%s; while packing for %s", c->text, ct_current_isa()->name);
+    ct_plan_release(&c->plan);
+    c->plan = (ct_plan){0};
     ct_set_num_threads(3);
     CHECK_OK(ct_plan_new(&c->plan, &c->sparse.a, &error));
+    for (int64_t i = 0; i < c->plan.packed.band_count; i++) {
+        const ct_band *band = ct_packed_band(&c->plan.packed, i);
+        seen.windows += band->windowed > 0;
+        seen.twins += band->slices.count && band->slices.headers->height > 1;
+    }
 }
 
 /* ---- Checks ---- */
 
 static ct_status multiply(test_case *c, bool packed, int threads, ct_error *error) {
     snprintf(context, sizeof context, "%s; %s, %d threads, %.160s", c->text, ct_current_isa()->name,
-             threads, packed ? ct_plan_layout(&c->plan).text : "not packed");
+             threads, packed ? ct_describe_plan(&c->plan).text : "not packed");
     memcpy(c->y.memory.data, c->y_before.data, (size_t)ct_array_bytes(&c->y_before));
     ct_set_num_threads(threads);
     ct_threads_for(INT32_MAX); /* short jobs get threads only in the wake of others */
@@ -186,12 +201,17 @@ static void run_case(int64_t case_number, const char *only_isa) {
     make_case(&c, case_number);
     for (int i = 0; only_isa ? i == 0 : ct_available_isa(i) != NULL; i++) {
         CHECK_OK(ct_choose_isa(only_isa ? only_isa : ct_available_isa(i)->name, &error));
+        pack(&c);
         check_product(&c, false);
         check_product(&c, true);
         check_changed_index(&c);
     }
     if (case_number % 4 == 0) check_unpacking(&c);
     if (case_number % 8 == 1 && c.sparse.a.values.length < 5000) check_failing_allocations(&c);
+    if (case_number % 8 == 2) { /* a plan outlives a change of instruction set */
+        CHECK_OK(ct_choose_isa("portable", &error));
+        check_product(&c, true);
+    }
 }
 
 int main(int argc, char **argv) {
@@ -202,5 +222,8 @@ int main(int argc, char **argv) {
         run_case(case_number, argv[3]);
         CHECK(ct_live_allocations() == 0, "%ld arrays leaked", ct_live_allocations());
     }
+    CHECK_OK(ct_choose_isa(argv[3] ? argv[3] : ct_available_isa(0)->name, &error));
+    bool lacks_windows = ct_kernels_for(CT_F32).windows && !seen.windows;
+    CHECK(count < 200 || (seen.twins && !lacks_windows), "no case reached twins, or windows");
     printf("%" PRId64 " cases hold\n", count);
 }

@@ -30,7 +30,19 @@ number random_number(value_kind kind, ct_dtype dtype) {
 
 /* ---- Patterns: how many lines, how long they may be, and how many entries each has ---- */
 
-typedef enum { SHORT, EVEN, LONG, SKEWED, STENCIL, RUNS, FEW, WIDE, PANELS, GIANT } pattern_kind;
+typedef enum {
+    SHORT,
+    EVEN,
+    LONG,
+    SKEWED,
+    STENCIL,
+    RUNS,
+    TWINS,
+    FEW,
+    WIDE,
+    PANELS,
+    GIANT
+} pattern_kind;
 
 typedef struct {
     pattern_kind kind;
@@ -38,18 +50,22 @@ typedef struct {
 } pattern;
 
 static pattern choose_pattern(int64_t budget) {
-    pattern_kind kind = PICK(int, SHORT, SHORT, EVEN, EVEN, LONG, LONG, SKEWED, STENCIL, RUNS, FEW);
+    pattern_kind kind =
+        PICK(int, SHORT, SHORT, EVEN, EVEN, LONG, LONG, SKEWED, STENCIL, RUNS, TWINS, FEW);
     if (budget >= 2000 && one_in(8)) kind = WIDE;
     if (budget >= 20000 && one_in(4)) kind = one_in(4) ? GIANT : PANELS;
     int64_t mean = kind == LONG || kind == RUNS || kind == PANELS ? 20 << random_below(5)
                                                                   : 1 + random_below(24);
+    if (kind == TWINS && one_in(3)) mean *= 7;
     if (kind == PANELS) mean = ct_max(mean, 200);
     int64_t most = ct_max(budget / mean, 3), lines = one_in(2) ? most : random_below(most + 1);
     switch (kind) {
     case STENCIL: return (pattern){kind, lines, lines + random_below(9), mean};
     case FEW: return (pattern){kind, random_below(4), random_below(200), mean};
     case WIDE: return (pattern){kind, lines, PICK(int, 65535, 65536, 65537, 140000), mean};
-    case PANELS: return (pattern){kind, most, 9000 + random_below(15000), mean};
+    case TWINS:
+        return (pattern){kind, lines, one_in(4) && budget >= 2000 ? 140000 : 3 * mean, mean};
+    case PANELS: return (pattern){kind, most, 25000 + random_below(15000), mean};
     case GIANT: return (pattern){kind, 1 + random_below(12), 140000 + random_below(140000), mean};
     default: return (pattern){kind, lines, 2 * mean + random_below(PICK(int, 9, 90, 900)), mean};
     }
@@ -91,18 +107,27 @@ static void choose_block(int64_t *block) {
     block[1] = odd ? 1 + random_below(35) : shape[1];
 }
 
+/* Under TWINS, up to five lines in a row repeat the one before them. */
+static bool is_twin(const pattern *p, int64_t line) {
+    return p->kind == TWINS && line % (2 + p->mean % 5) && line % 17;
+}
+
 static void fill_lines(ct_sparse *a, const pattern *p) {
     CT_SCOPED(ct_array) starts = guarded_array(CT_I64, p->lines + 1);
     int64_t *start = starts.data;
     start[0] = 0;
     for (int64_t line = 0; line < p->lines; line++)
-        start[line + 1] = start[line] + ct_min(entries_in_line(p, line), p->length);
+        start[line + 1] =
+            start[line] + (is_twin(p, line) ? start[line] - start[line - 1]
+                                            : ct_min(entries_in_line(p, line), p->length));
     a->outer = guarded_array(any_index_dtype(start[p->lines]), starts.length);
     a->inner = guarded_array(any_index_dtype(ct_max(p->length, p->lines) - 1), start[p->lines]);
     ct_cast(a->outer.dtype, a->outer.data, CT_I64, start, sizeof *start, starts.length);
     for (int64_t line = 0; line < p->lines; line++)
         for (int64_t count = start[line + 1] - start[line], i = 0; i < count; i++)
-            ct_set_index(a->inner, start[line] + i, index_of(p, line, count, i));
+            ct_set_index(a->inner, start[line] + i,
+                         is_twin(p, line) ? ct_index(a->inner, start[line - 1] + i)
+                                          : index_of(p, line, count, i));
 }
 
 /* Repeats each line's first entry at its end, so that it is unsorted too. */

@@ -16,12 +16,18 @@ def banded(rng):
 
 
 def mesh(rng):
-    """Dense 6x6 blocks, with some entries missing so that rows differ."""
-    nodes = sp.random_array((200, 200), density=0.04, rng=rng)
-    matrix = sp.kron(nodes, np.ones((6, 6)), "csr")
-    matrix.data[rng.random(matrix.nnz) < 0.05] = 0
-    matrix.eliminate_zeros()
-    return matrix
+    """Nodes with one to seven unknowns, each coupled to all those of the node's neighbours."""
+    nodes = sp.random_array((300, 300), density=0.04, rng=rng, format="csr")
+    unknowns = np.repeat(np.arange(300), rng.integers(1, 8, 300))
+    return nodes[unknowns][:, unknowns]
+
+
+def far_mesh(rng):
+    return sp.kron(far_columns(rng), np.ones((3, 1)), "csr")
+
+
+def pruned(rng):
+    return sp.random_array((203, 700), density=0.2, rng=rng)
 
 
 def alike_rows(rng):
@@ -37,21 +43,18 @@ def far_columns(rng):
 
 
 def long_rows(rng):
-    return with_row_lengths(rng, rng.integers(0, 900, 101), 20_000)
-
-
-def long_rows_with_runs(rng):
-    return sp.kron(with_row_lengths(rng, rng.integers(0, 200, 61), 4000), np.ones((1, 5)), "csr")
+    return with_row_lengths(rng, rng.integers(0, 900, 401), 40_000)
 
 
 LAYOUTS = {
     banded: "ordered slices, diagonals",
-    mesh: "sorted slices, runs of columns",
+    mesh: "sorted slices of twin rows, 16-bit columns",
+    far_mesh: "sorted slices of twin rows, 32-bit columns",
+    pruned: "sorted slices, 16-bit columns",
     alike_rows: "ordered slices, 16-bit columns",
     power_law: "sorted slices, 16-bit columns",
     far_columns: "sorted slices, 32-bit columns",
     long_rows: "sorted slices in panels of",
-    long_rows_with_runs: "columns, runs of columns",
 }
 
 # How values are drawn, by the type that a plan should store them in.
@@ -80,17 +83,17 @@ def test_layouts(rng, isa, make, dtype):
     matrix = filled(make, rng, dtype)
     a = ct.sparse(matrix)
     plan = a.optimize()
-    assert LAYOUTS[make] in repr(plan)
+    assert ("% in windows" if (isa, make) == ("avx512", pruned) else LAYOUTS[make]) in repr(plan)
     assert plan.nbytes <= 1.1 * a.nbytes
     assert plan.to_sparse() == a
-    for shape in [(), (3,), (8,), (20,), (70,)]:
+    for shape in [(), (3,), (8,), (20,), (70,), (260,)]:
         x = np.resize(values(rng, 10_007, dtype), (matrix.shape[1], *shape))
         assert_product(plan @ x, matrix, x)
     left = values(rng, matrix.shape[0], dtype)
     assert_product(left @ plan, matrix.T, left)
 
 
-@pytest.mark.parametrize("make", [banded, mesh, power_law], ids=lambda make: make.__name__)
+@pytest.mark.parametrize("make", [banded, mesh, pruned, power_law], ids=lambda make: make.__name__)
 @pytest.mark.parametrize("packing", PACKINGS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_values_are_packed_without_loss(rng, isa, make, packing, dtype):
@@ -112,6 +115,32 @@ def test_padding_spreads_no_nan(rng, isa, make, shape):
     x = np.ones((matrix.shape[1], *shape), np.float32)
     x[poisoned] = np.nan
     np.testing.assert_array_equal(np.isnan(ct.sparse(matrix).optimize() @ x), np.isnan(matrix @ x))
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_padding_turns_no_infinity_into_nan(rng, isa, make, dtype):
+    matrix = abs(filled(make, rng, dtype))
+    x = np.where(
+        rng.random(matrix.shape[1]) < 0.3 * matrix.shape[0] / matrix.nnz, np.inf, 1
+    ).astype(dtype)
+    np.testing.assert_allclose(ct.sparse(matrix).optimize() @ x, matrix @ x, rtol=1e-4)
+
+
+@each_layout
+@pytest.mark.parametrize("packing", ["int8", "int16"])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integers_are_exact(rng, isa, make, packing, dtype):
+    matrix = filled(make, rng, dtype, PACKINGS[packing])
+    x = rng.integers(-50, 50, matrix.shape[1], dtype)
+    np.testing.assert_array_equal(ct.sparse(matrix).optimize() @ x, matrix @ x)
+
+
+def test_a_stencil_stores_its_diagonals_once(isa):
+    matrix = sp.diags_array([1.5, -4.1, 1.5], offsets=[-1, 0, 1], shape=(50_001,) * 2, format="csr")
+    plan, x = ct.sparse(matrix).optimize(), np.sin(np.arange(50_001))
+    assert plan.nbytes < 0.1 * matrix.nnz
+    assert_product(plan @ x, matrix, x)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

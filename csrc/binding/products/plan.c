@@ -33,7 +33,7 @@ static PyObject *plan_repr(PyObject *self) {
     ct_error line;
     ct_describe(&line, "<Plan %s %s, %lld entries: %s; %.2f bytes per entry>",
                 ct_format_shape(2, plan->shape).text, ct_dtypes[plan->dtype].name,
-                (long long)plan->nnz, ct_plan_layout(plan).text,
+                (long long)plan->nnz, ct_describe_plan(plan).text,
                 (double)ct_plan_bytes(plan) / (double)ct_max(plan->nnz, 1));
     return PyUnicode_FromString(line.message);
 }

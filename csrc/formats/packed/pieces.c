@@ -3,9 +3,10 @@
 /* Sorting more rows than SORTED_ROWS together saves no padding, and scatters reads and writes. */
 enum { LANES = CT_SLICE_LANES, SAMPLED_ROWS = 32, SORTED_ROWS = 1024 };
 
-static int64_t row_start(const ct_band_view *view, int64_t row) {
-    return ct_index(view->outer, row) - view->first_entry;
-}
+/* Twins must be sorted and stored one by one. That is repaid from this length on, and where they
+ * save this share of a band's loads. With the larger share they beat windows too. */
+enum { SHORTEST_TWIN = 6 };
+static const double SHARE_WORTH_TWINS = 0.25, SHARE_BEATING_WINDOWS = 0.55;
 
 /* ---- Slices ---- */
 
@@ -20,25 +21,12 @@ static bool is_diagonal(ct_array inner, const ct_piece *lanes) {
     return true;
 }
 
-/* Columns rise, so the two ends of a run tell. */
-CT_INLINE bool starts_quad(ct_array inner, int64_t p, int64_t end) {
-    return p + CT_QUAD <= end && ct_index(inner, p + CT_QUAD - 1) - ct_index(inner, p) < CT_QUAD;
-}
-
-static bool is_all_quads(ct_array inner, const ct_piece *lanes) {
-    for (int lane = 0; lane < LANES; lane++)
-        for (int64_t p = lanes[lane].start, end = p + lanes[lane].length; p < end; p += CT_QUAD)
-            if (!starts_quad(inner, p, end)) return false;
-    return true;
-}
-
 ct_slice ct_describe_slice(ct_array inner, const ct_piece *lanes) {
-    ct_slice slice = {0};
+    ct_slice slice = {.height = lanes[0].height};
     int64_t lowest = UINT32_MAX, highest = 0, steps = 0;
     for (int lane = 0; lane < LANES; lane++) {
         int64_t start = lanes[lane].start, length = lanes[lane].length;
         slice.lengths[lane] = (uint8_t)length;
-        slice.ragged |= length != lanes[0].length;
         slice.adding |= (uint8_t)(lanes[lane].adding << lane);
         steps = ct_max(steps, length);
         if (!length) continue;
@@ -46,11 +34,11 @@ ct_slice ct_describe_slice(ct_array inner, const ct_piece *lanes) {
         highest = ct_max(highest, ct_index(inner, start + length - 1));
     }
     slice.steps = (uint8_t)steps;
-    slice.base = steps ? (uint32_t)lowest : 0;
-    slice.kind = !slice.ragged && is_diagonal(inner, lanes) ? CT_COLUMNS_DIAGONAL
-                 : is_all_quads(inner, lanes)               ? CT_COLUMNS_QUADS
-                 : highest - lowest <= UINT16_MAX           ? CT_COLUMNS_NARROW
-                                                            : CT_COLUMNS_WIDE;
+    bool may_be_diagonal = slice.height == 1 && !ct_is_ragged(&slice);
+    slice.kind = may_be_diagonal && is_diagonal(inner, lanes) ? CT_COLUMNS_DIAGONAL
+                 : highest - lowest <= UINT16_MAX             ? CT_COLUMNS_NARROW
+                                                              : CT_COLUMNS_WIDE;
+    if (steps && slice.kind != CT_COLUMNS_DIAGONAL) slice.base = (uint32_t)lowest;
     return slice;
 }
 
@@ -66,6 +54,34 @@ static ct_status add_lanes(ct_piece **lanes, ct_cut_band *cut, int64_t count, ct
     return CT_OK;
 }
 
+/* ---- Twins ---- */
+
+/* How many rows from `row` on have its columns, up to `most`. */
+static int64_t count_twins(const ct_band_view *view, int64_t row, int64_t most) {
+    int64_t start = ct_row_start(view, row), length = ct_row_start(view, row + 1) - start, n = 1;
+    size_t bytes = (size_t)(length * ct_item_size(view->inner.dtype));
+    for (; length >= SHORTEST_TWIN && n < ct_min(most, view->rows - row); n++)
+        if (ct_row_start(view, row + n + 1) != start + (n + 1) * length ||
+            memcmp(ct_array_item(&view->inner, start),
+                   ct_array_item(&view->inner, start + n * length), bytes) != 0)
+            break;
+    return n;
+}
+
+/* Gives each row the height of the lane that it leads, or 0, if `heights` is not NULL. Returns the
+ * share of the loads of x that the twins save. */
+static double find_twins(uint8_t *heights, const ct_band_view *view) {
+    int64_t saved = 0;
+    for (int64_t row = 0, n; row < view->rows; row += n) {
+        n = count_twins(view, row, CT_MOST_TWINS + 2);
+        n = n == CT_MOST_TWINS + 1 ? 2 : ct_min(n, CT_MOST_TWINS); /* leaves no row by itself */
+        saved += ct_row_start(view, row + n) - ct_row_start(view, row + 1);
+        for (int64_t i = 0; heights && i < n; i++)
+            heights[row + i] = (uint8_t)(i ? 0 : n);
+    }
+    return (double)saved / (double)ct_max(view->inner.length, 1);
+}
+
 /* ---- Whole rows, in order ---- */
 
 /* Sorting saves padding, but each lane must then be stored on its own. */
@@ -74,7 +90,7 @@ static bool rows_are_alike(const ct_band_view *view) {
     for (int64_t top = 0; top < view->rows; top += LANES) {
         int64_t longest = 0, end = ct_min(top + LANES, view->rows);
         for (int64_t row = top; row < end; row++)
-            longest = ct_max(longest, row_start(view, row + 1) - row_start(view, row));
+            longest = ct_max(longest, ct_row_start(view, row + 1) - ct_row_start(view, row));
         if (longest > CT_PIECE_LIMIT) return false;
         padded += longest * (end - top);
     }
@@ -83,40 +99,56 @@ static bool rows_are_alike(const ct_band_view *view) {
 
 static ct_status list_rows(ct_cut_band *cut, ct_error *error) {
     ct_piece *lanes;
-    CT_TRY(add_lanes(&lanes, cut, cut->view.rows, error));
-    for (int64_t row = 0; row < cut->view.rows; row++) {
-        int64_t start = row_start(&cut->view, row), end = row_start(&cut->view, row + 1);
-        lanes[row] = (ct_piece){(uint32_t)start, (uint16_t)row, (uint8_t)(end - start), false};
+    CT_TRY(add_lanes(&lanes, cut, cut->view->rows, error));
+    for (int64_t row = 0; row < cut->view->rows; row++) {
+        int64_t start = ct_row_start(cut->view, row), end = ct_row_start(cut->view, row + 1);
+        lanes[row] =
+            (ct_piece){(uint32_t)start, (uint16_t)row, (uint8_t)(end - start), .height = 1};
     }
     return CT_OK;
 }
 
-static bool is_mostly_loaded_whole(const ct_cut_band *cut) {
-    int64_t lead = 0;
-    for (int64_t lane = 0; lane < cut->lanes; lane += LANES) {
-        int kind = ct_describe_slice(cut->view.inner, (ct_piece *)cut->pieces.data + lane).kind;
-        lead += kind == CT_COLUMNS_DIAGONAL || kind == CT_COLUMNS_QUADS ? 1 : -1;
+static bool is_mostly_diagonals(const ct_band_view *view) {
+    int64_t sampled = 0, diagonal = 0, stride = (view->rows / LANES / SAMPLED_ROWS | 1) * LANES;
+    for (int64_t top = 0; top + LANES <= view->rows; top += stride, sampled++) {
+        int64_t start = ct_row_start(view, top), length = ct_row_start(view, top + 1) - start;
+        ct_piece lanes[LANES];
+        bool even = length <= CT_PIECE_LIMIT;
+        for (int lane = 0; lane < LANES; lane++, start += length) {
+            lanes[lane] = (ct_piece){(uint32_t)start, .length = (uint8_t)length};
+            even &= ct_row_start(view, top + lane + 1) == start + length;
+        }
+        diagonal += even && is_diagonal(view->inner, lanes);
     }
-    return lead > 0;
+    return 3 * diagonal > 2 * sampled;
+}
+
+bool ct_suits_slices(const ct_band_view *view) {
+    return is_mostly_diagonals(view) || find_twins(NULL, view) >= SHARE_BEATING_WINDOWS;
 }
 
 /* ---- Pieces, sorted ---- */
 
-/* The entries from starts[row] to ends[row], for each row of a window. */
+/* The entries from starts[row] to ends[row], for each row that is sorted with the others. */
 typedef struct {
     int64_t *starts, *ends;
+    uint8_t *heights; /* see find_twins */
+    int tallest;
     int64_t first_row, end_row;
 } spans;
 
-/* Lists spans as pieces, longest first. The sort is stable and only a span's last piece is short,
- * so a row's pieces stay in order. The last spans to be listed give each empty row a piece. */
-static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *error) {
-    const ct_band_view view = cut->view;
+/* Lists the spans of one height as pieces, longest first. The sort is stable and only a span's last
+ * piece is short, so a row's pieces stay in order. `last` gives each empty row a piece too. */
+static ct_status list_height(ct_cut_band *cut, spans of, int height, bool last, ct_error *error) {
+    const ct_band_view view = *cut->view;
+    const uint32_t limit = CT_PIECE_LIMIT / height;
     int64_t next[CT_PIECE_LIMIT + 1] = {0}, count = 0;
     for (int64_t row = of.first_row; row < of.end_row; row++) {
-        uint32_t length = (uint32_t)(of.ends[row] - of.starts[row]), rest = length % CT_PIECE_LIMIT;
-        next[CT_PIECE_LIMIT] += length / CT_PIECE_LIMIT;
-        next[rest] += rest || (last && of.ends[row] == row_start(&view, row));
+        if (of.heights[row] != height) continue;
+        uint32_t rest = (uint32_t)(of.ends[row] - of.starts[row]);
+        for (; rest >= limit; rest -= limit)
+            next[limit]++;
+        next[rest] += rest || (last && of.ends[row] == ct_row_start(&view, row));
     }
     for (int length = CT_PIECE_LIMIT; length >= 0; length--) {
         count += next[length];
@@ -125,12 +157,20 @@ static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *err
     ct_piece *lanes;
     CT_TRY(add_lanes(&lanes, cut, count, error));
     for (int64_t row = of.first_row; row < of.end_row; row++) {
-        int64_t first = row_start(&view, row), end = of.ends[row];
-        for (int64_t p = of.starts[row]; p < end || (last && p == first); p += CT_PIECE_LIMIT) {
-            uint8_t length = (uint8_t)ct_min(end - p, CT_PIECE_LIMIT);
-            lanes[next[length]++] = (ct_piece){(uint32_t)p, (uint16_t)row, length, p > first};
+        if (of.heights[row] != height) continue;
+        int64_t first = ct_row_start(&view, row), end = of.ends[row];
+        for (int64_t p = of.starts[row]; p < end || (last && p == first); p += limit) {
+            uint8_t length = (uint8_t)ct_min(end - p, limit);
+            lanes[next[length]++] = (ct_piece){(uint32_t)p, (uint16_t)row, length,
+                                               p > first || cut->follows_windows, height};
         }
     }
+    return CT_OK;
+}
+
+static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *error) {
+    for (int height = of.tallest; height; height--)
+        CT_TRY(list_height(cut, of, height, last, error));
     return CT_OK;
 }
 
@@ -138,18 +178,18 @@ static ct_status list_spans(ct_cut_band *cut, spans of, bool last, ct_error *err
 static ct_status list_rest(ct_cut_band *cut, spans of, ct_error *error) {
     for (int64_t row = of.first_row; row < of.end_row; row++) {
         of.starts[row] = of.ends[row];
-        of.ends[row] = row_start(&cut->view, row + 1);
+        of.ends[row] = ct_row_start(cut->view, row + 1);
     }
-    return list_spans(cut, of, true, error);
+    return list_spans(cut, of, !cut->follows_windows, error);
 }
 
 /* Lists every panel but the last. */
 static ct_status list_panels(ct_cut_band *cut, spans of, int64_t columns, int64_t width,
                              ct_error *error) {
-    const ct_band_view view = cut->view;
+    const ct_band_view view = *cut->view;
     for (int64_t edge = width; edge < columns; edge += width) {
         for (int64_t row = of.first_row; row < of.end_row; row++) {
-            int64_t p = of.starts[row] = of.ends[row], last = row_start(&view, row + 1);
+            int64_t p = of.starts[row] = of.ends[row], last = ct_row_start(&view, row + 1);
             while (p < last && ct_index(view.inner, p) < edge)
                 p++;
             of.ends[row] = p;
@@ -159,82 +199,27 @@ static ct_status list_panels(ct_cut_band *cut, spans of, int64_t columns, int64_
     return CT_OK;
 }
 
-/* Whether a sample of rows has enough entries in quads to repay a second piece for each row. */
-static bool is_rich_in_quads(const ct_band_view *view) {
-    int64_t in_quads = 0, entries = 0, rows = 0, stride = view->rows / SAMPLED_ROWS | 1;
-    for (int64_t row = 0; row < view->rows; row += stride, rows++) {
-        int64_t p = row_start(view, row), end = row_start(view, row + 1);
-        for (entries += end - p; p < end;) {
-            bool quad = starts_quad(view->inner, p, end);
-            in_quads += quad ? CT_QUAD : 0;
-            p += quad ? CT_QUAD : 1;
-        }
-    }
-    return 3 * in_quads >= entries && in_quads >= 12 * rows;
-}
-
-/* Copies the band with each row's quads first, and makes those the spans. */
-static ct_status lead_with_quads(ct_cut_band *cut, spans of, ct_error *error) {
-    ct_band_view *view = &cut->view;
-    CT_SCOPED(ct_array) inner = ct_array_move(&view->inner);
-    CT_SCOPED(ct_array) values = ct_array_move(&view->values);
-    CT_TRY(ct_array_new(&view->inner, inner.dtype, inner.length, error));
-    CT_TRY(ct_array_new(&view->values, values.dtype, values.length, error));
-    const ct_band_view to = *view;
-    int64_t size = ct_item_size(values.dtype);
-    for (int64_t row = 0, next = 0; row < to.rows; row++) {
-        int64_t start = of.starts[row] = next, end = row_start(&to, row + 1);
-        for (int wanted = CT_QUAD; wanted; wanted = wanted == CT_QUAD) {
-            of.ends[row] = next;
-            for (int64_t p = start, n; p < end; p += n) {
-                n = starts_quad(inner, p, end) ? CT_QUAD : 1;
-                for (int64_t i = p; n == wanted && i < p + n; i++, next++) {
-                    ct_set_index(to.inner, next, ct_index(inner, i));
-                    ct_move_item(to.values.data, next, values.data, i, size);
-                }
-            }
-        }
-    }
-    return CT_OK;
-}
-
-static ct_band_view view_of(const ct_sparse *a, const ct_band *band) {
-    int64_t first = ct_index(a->outer, band->first_row);
-    int64_t end = ct_index(a->outer, band->first_row + band->rows);
-    ct_band_view view = {a->outer, ct_array_slice(&a->inner, first, end),
-                         ct_array_slice(&a->values, first, end), first, band->rows};
-    view.outer.data = ct_array_item(&a->outer, band->first_row);
-    return view;
-}
-
-ct_status ct_cut_into_pieces(ct_cut_band *out, const ct_sparse *a, const ct_band *band,
-                             int64_t panel_width, ct_error *error) {
-    out->view = view_of(a, band);
-    bool has_quads = is_rich_in_quads(&out->view);
-    if (!panel_width && rows_are_alike(&out->view)) {
-        CT_TRY(list_rows(out, error));
-        if (!has_quads || is_mostly_loaded_whole(out)) return CT_OK;
-        out->lanes = 0;
-    }
-    out->sorted = true;
+ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t columns, int64_t panel_width,
+                             ct_error *error) {
+    const int64_t rows = cut->view->rows;
+    CT_SCOPED(ct_array) heights = {0};
+    CT_TRY(ct_array_new(&heights, CT_U8, rows, error));
+    bool has_twins = find_twins(heights.data, cut->view) >= SHARE_WORTH_TWINS;
+    if (!has_twins) memset(heights.data, 1, (size_t)rows);
+    if (!has_twins && !panel_width && !cut->follows_windows && rows_are_alike(cut->view))
+        return list_rows(cut, error);
+    cut->sorted = true;
     CT_SCOPED(ct_array) cursors = {0};
-    CT_TRY(ct_array_new(&cursors, CT_I64, 2 * band->rows, error));
-    spans listed = {cursors.data, (int64_t *)cursors.data + band->rows, 0, 0};
-    for (int64_t row = 0; row < band->rows; row++)
-        listed.ends[row] = row_start(&out->view, row);
-    if (has_quads) CT_TRY(lead_with_quads(out, listed, error));
-    int64_t window = panel_width ? band->rows : SORTED_ROWS;
-    for (; listed.end_row < band->rows; listed.first_row = listed.end_row) {
-        listed.end_row = ct_min(listed.first_row + window, band->rows);
-        if (has_quads) CT_TRY(list_spans(out, listed, false, error));
-        if (panel_width) CT_TRY(list_panels(out, listed, a->shape[1], panel_width, error));
-        CT_TRY(list_rest(out, listed, error));
+    CT_TRY(ct_array_new(&cursors, CT_I64, 2 * rows, error));
+    spans listed = {cursors.data, (int64_t *)cursors.data + rows, heights.data,
+                    .tallest = has_twins ? CT_MOST_TWINS : 1};
+    for (int64_t row = 0; row < rows; row++)
+        listed.ends[row] = ct_row_start(cut->view, row);
+    int64_t together = panel_width ? rows : SORTED_ROWS;
+    for (; listed.end_row < rows; listed.first_row = listed.end_row) {
+        listed.end_row = ct_min(listed.first_row + together, rows);
+        if (panel_width) CT_TRY(list_panels(cut, listed, columns, panel_width, error));
+        CT_TRY(list_rest(cut, listed, error));
     }
     return CT_OK;
-}
-
-void ct_cut_band_release(ct_cut_band *cut) {
-    ct_array_release(&cut->view.inner);
-    ct_array_release(&cut->view.values);
-    ct_array_release(&cut->pieces);
 }

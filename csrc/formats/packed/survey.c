@@ -1,65 +1,22 @@
 #include "formats/packed/survey.h"
 
-#include <math.h>
-
 enum {
-    CHUNK = 512,
     SAMPLED_ROWS = 256,
     FEWEST_ENTRIES = 64,
     LONGEST_SERIAL_ROW = 1 << 18,
-    SMALLEST_PANEL_BYTES = 1 << 14,
-    SHORTEST_PANEL_PIECE = 16,
+    SMALLEST_PANEL_BYTES = 1 << 15, /* a first-level cache */
+    WIDEST_PANEL = 1 << 16,         /* its columns fit in 16 bits */
+    SHORTEST_PANEL_PIECE = 6,
+    SHORTEST_ROW_IN_PANELS = 48,
     MOST_BAND_ROWS = 4096,
+    MOST_BAND_ENTRIES = INT32_MAX / 4, /* with their padding, they are counted in an int32 */
+    MOST_COLUMNS_PER_ENTRY = 4, /* for windows, whose packing keeps a count for each column */
+    FEWEST_ROWS = 64,           /* that repay a band's copy of x, or its pass over the panels */
 };
 
-/* ---- Values ---- */
-
-/* Whether `dtype` holds each of n <= CHUNK values exactly. */
-static bool holds(ct_dtype dtype, const double *values, int64_t n) {
-    double narrow[CHUNK], back[CHUNK];
-    ct_cast(dtype, narrow, CT_F64, values, sizeof(double), n);
-    ct_cast(CT_F64, back, dtype, narrow, ct_item_size(dtype), n);
-    return memcmp(back, values, (size_t)n * sizeof(double)) == 0;
-}
-
-static bool are_all(double constant, const double *values, int64_t n) {
-    bool same = constant != 0 && isfinite(constant);
-    for (int64_t i = 0; i < n; i++)
-        same &= values[i] == constant;
-    return same;
-}
-
-static bool is_within(double limit, const double *values, int64_t n) {
-    bool within = true;
-    for (int64_t i = 0; i < n; i++)
-        within &= fabs(values[i]) < limit;
-    return within;
-}
-
-/* Whether the values can be stored as `stored`, which is CT_BOOL for not at all. */
-static bool can_store(ct_dtype stored, const ct_array *values, double constant) {
-    if (stored == values->dtype && stored != CT_BOOL) return true;
-    double chunk[CHUNK];
-    for (int64_t p = 0; p < values->length; p += CHUNK) {
-        int64_t n = ct_min(CHUNK, values->length - p);
-        ct_cast(CT_F64, chunk, values->dtype, ct_array_item(values, p), ct_item_size(values->dtype),
-                n);
-        if (ct_is_integer(values->dtype) && !is_within(0x1p53, chunk, n)) return false;
-        if (!(stored == CT_BOOL ? are_all(constant, chunk, n) : holds(stored, chunk, n)))
-            return false;
-    }
-    return true;
-}
-
-static bool choose_values(ct_packed *out, const ct_array *values) {
-    static const ct_dtype narrowest_first[] = {CT_BOOL, CT_I8, CT_I16, CT_F16, CT_F32, CT_F64};
-    ct_cast(CT_F64, &out->constant, values->dtype, values->data, 0, 1);
-    for (size_t i = 0; i < CT_COUNT_OF(narrowest_first); i++) {
-        out->stored = narrowest_first[i];
-        out->value_size = out->stored == CT_BOOL ? 0 : ct_item_size(out->stored);
-        if (can_store(out->stored, values, out->constant)) return true;
-    }
-    return false;
+/* The size of an item of x in the products that a matrix is likeliest to meet. */
+static int usual_item_size(const ct_sparse *a) {
+    return ct_item_size(ct_accumulator_dtype(ct_product_dtype(a->values.dtype, CT_F32)));
 }
 
 /* ---- Panels ---- */
@@ -79,16 +36,25 @@ static double piece_length(const ct_sparse *a, int shift) {
 }
 
 /* The narrowest panels that leave pieces long enough to repay their bookkeeping. They are of no use
- * where rows stay within a panel or two anyway. */
+ * where rows are short or stay within a panel or two, since neighbouring rows then share much of x.
+ */
 static int64_t choose_panel_width(const ct_sparse *a) {
-    int size = ct_item_size(ct_accumulator_dtype(ct_product_dtype(a->values.dtype, CT_F32)));
     double whole_rows = piece_length(a, 62);
-    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / size);
-         shift <= 16 && a->shape[1] > 2LL << shift; shift++) {
+    if (whole_rows < SHORTEST_ROW_IN_PANELS) return 0;
+    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / usual_item_size(a));
+         1 << shift <= WIDEST_PANEL && a->shape[1] > 2LL << shift; shift++) {
         if (a->shape[0] * (a->shape[1] >> shift) > a->values.length) continue;
         double length = piece_length(a, shift);
-        if (length >= SHORTEST_PANEL_PIECE) return 2 * length < whole_rows ? 1LL << shift : 0;
+        if (length >= SHORTEST_PANEL_PIECE) return 3 * length < whole_rows ? 1LL << shift : 0;
     }
+    return 0;
+}
+
+int64_t ct_panel_width_for(const ct_survey *survey, const ct_band *band, int64_t columns) {
+    if (!band->windowed) return survey->panel_width;
+    int64_t most_panels = (band->entries - band->windowed) / band->rows / SHORTEST_PANEL_PIECE;
+    for (int64_t width = survey->panel_width; width && width <= WIDEST_PANEL; width *= 2)
+        if (columns / width <= most_panels) return columns > 2 * width ? width : 0;
     return 0;
 }
 
@@ -97,33 +63,40 @@ static int64_t choose_panel_width(const ct_sparse *a) {
 /* One band is one task, so a row with a large share of the entries is left to the plain kernels,
  * which spread it over the threads. */
 static bool has_giant_row(const ct_sparse *a) {
-    int64_t limit = ct_min(ct_max(a->values.length / 16, LONGEST_SERIAL_ROW), INT32_MAX / 2);
+    int64_t limit = ct_min(ct_max(a->values.length / 16, LONGEST_SERIAL_ROW), MOST_BAND_ENTRIES);
     bool giant = false;
     for (int64_t row = 0; a->values.length > limit && row < a->shape[0]; row++)
         giant |= ct_index(a->outer, row + 1) - ct_index(a->outer, row) > limit;
     return giant;
 }
 
-bool ct_packed_survey(ct_packed *out, const ct_sparse *a) {
-    *out = (ct_packed){{a->shape[0], a->shape[1]}, a->values.length, .dtype = a->values.dtype};
-    if (out->nnz < FEWEST_ENTRIES || ct_is_complex(out->dtype) || a->shape[1] > UINT32_MAX ||
-        has_giant_row(a) || !choose_values(out, &a->values))
+bool ct_survey_matrix(ct_survey *out, const ct_sparse *a, bool with_windows) {
+    if (a->values.length < FEWEST_ENTRIES || a->shape[1] > UINT32_MAX || has_giant_row(a) ||
+        !ct_values_can_be_packed(&a->values))
         return false;
+    with_windows &= a->shape[1] / MOST_COLUMNS_PER_ENTRY <= a->values.length;
+    out->lanes = with_windows ? CT_MOST_LANES * 4 / usual_item_size(a) : 0;
     out->panel_width = choose_panel_width(a);
     return true;
 }
 
-/* Small bands, and an even number of them, balance threads and keep their rows of y in the cache.
- * With panels they are larger, since each band fetches all of x again. */
-int64_t ct_band_end(const ct_packed *layout, const ct_sparse *a, int64_t first_row) {
-    int64_t entries = layout->panel_width ? ct_min(ct_max(layout->nnz / 16, 1 << 15), 1 << 21)
-                                          : ct_min(ct_max(layout->nnz / 48, 1 << 13), 1 << 16);
-    entries = ct_ceil_div(layout->nnz, ct_round_up(ct_ceil_div(layout->nnz, entries), 2));
+/* An even number of bands, and enough of them, balances threads; larger ones have less padding.
+ * With panels each band fetches all of x again, so it has as many entries as x has items. */
+int64_t ct_band_end(const ct_survey *survey, const ct_sparse *a, int64_t first_row) {
+    int64_t nnz = a->values.length, entries = ct_min(ct_max(nnz / 16, 1 << 14), 1 << 17);
+    if (survey->panel_width)
+        entries = ct_max(entries, ct_min(ct_max(nnz / 16, ct_min(a->shape[1], nnz / 4)), 1 << 21));
+    entries = ct_ceil_div(nnz, ct_round_up(ct_ceil_div(nnz, entries), 2));
+    int64_t stride = ct_max(survey->lanes, CT_SLICE_LANES);
+    int64_t fewest_rows =
+        survey->lanes || survey->panel_width ? ct_min(FEWEST_ROWS, a->shape[0] / 8) : 0;
     int64_t last = ct_min(a->shape[0], first_row + MOST_BAND_ROWS), row = first_row;
-    int64_t limit = ct_index(a->outer, first_row) + entries;
-    while (row < last && ct_index(a->outer, row) < limit)
-        row += ct_index(a->outer, ct_min(row + CT_SLICE_LANES, last)) - limit > INT32_MAX / 2
-                   ? 1
-                   : CT_SLICE_LANES;
+    int64_t start = ct_index(a->outer, first_row);
+    while (row < last &&
+           (ct_index(a->outer, row) - start < entries || row < first_row + fewest_rows)) {
+        if (ct_index(a->outer, ct_min(row + stride, last)) - start > MOST_BAND_ENTRIES)
+            return ct_max(row, first_row + 1);
+        row += stride;
+    }
     return ct_min(row, last);
 }

@@ -18,5 +18,5 @@
 #pragma clang attribute pop
 #endif
 
-const ct_isa ct_isa_avx2 = {"avx2", ct_cpu_has_avx2, CT_VECTOR_KERNELS};
+const ct_isa ct_isa_avx2 = {"avx2", ct_cpu_has_avx2, &ct_isa_portable, CT_VECTOR_KERNELS};
 #endif

@@ -12,9 +12,10 @@
 #include "base/cpu.h"
 
 #if defined(__clang__) && !defined(CT_EMULATE_AVX512)
-#pragma clang attribute push(__attribute__((target("avx512f,avx2,fma,f16c"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,popcnt,avx2,fma,f16c"))),     \
+                             apply_to = function)
 #elif !defined(CT_EMULATE_AVX512)
-#pragma GCC target("avx512f,avx2,fma,f16c")
+#pragma GCC target("avx512f,avx512dq,popcnt,avx2,fma,f16c")
 #endif
 
 #define NARROWER_ISA ct_isa_avx2
@@ -25,5 +26,5 @@
 #pragma clang attribute pop
 #endif
 
-const ct_isa ct_isa_avx512 = {"avx512", IS_SUPPORTED, CT_VECTOR_KERNELS};
+const ct_isa ct_isa_avx512 = {"avx512", IS_SUPPORTED, &ct_isa_avx2, CT_VECTOR_KERNELS};
 #endif

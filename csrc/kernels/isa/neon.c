@@ -6,5 +6,5 @@
 #include "kernels/isa/vec_neon.h"
 #include "kernels/isa/vector_types.inc"
 
-const ct_isa ct_isa_neon = {"neon", NULL, CT_VECTOR_KERNELS};
+const ct_isa ct_isa_neon = {"neon", NULL, &ct_isa_portable, CT_VECTOR_KERNELS};
 #endif

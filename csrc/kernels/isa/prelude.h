@@ -14,12 +14,25 @@ static const alignas(CT_CACHE_LINE) int64_t ct_lane_ramp[2 * CT_RAMP_EDGE / 8] =
 
 typedef float quarter_f32 __attribute__((vector_size(16)));
 typedef double quarter_f64 __attribute__((vector_size(16)));
+typedef uint32_t quarter_u32 __attribute__((vector_size(16)));
+typedef uint64_t quarter_u64 __attribute__((vector_size(16)));
 
 #define CT_INDEX_SIZE(dtype) ((int64_t)((dtype) == CT_I32 ? 4 : (dtype) == CT_I64 ? 8 : 2))
 
 /* The table that vector_types.inc makes. */
 #define CT_VECTOR_KERNELS                                                                          \
     {                                                                                              \
-        [CT_F32] = &kernels_f32, [CT_F64] = &kernels_f64, [CT_C64] = &complex_kernels_f32,         \
-        [CT_C128] = &complex_kernels_f64                                                           \
+        [CT_U32] = &kernels_u32, [CT_U64] = &kernels_u64, [CT_F32] = &kernels_f32,                 \
+        [CT_F64] = &kernels_f64, [CT_C64] = &complex_kernels_f32, [CT_C128] = &complex_kernels_f64 \
     }
+
+/* Runs `run(dtype, size)` with a band's stored type as constants, and returns true; or returns
+ * false where a vector of VAL cannot be made from it. */
+#define CT_FOR_PACKING(stored, run)                                                                \
+    if ((stored) == CT_BOOL) return run(CT_BOOL, 0), true;                                         \
+    if ((stored) == CT_I8) return run(CT_I8, 1), true;                                             \
+    if ((stored) == CT_I16) return run(CT_I16, 2), true;                                           \
+    if ((stored) == CT_F16 && !ct_is_integer(DTYPE)) return run(CT_F16, 2), true;                  \
+    if ((stored) == CT_F32 && !ct_is_integer(DTYPE)) return run(CT_F32, 4), true;                  \
+    if ((stored) == CT_F64 && DTYPE == CT_F64) return run(CT_F64, 8), true;                        \
+    return false

@@ -18,17 +18,10 @@ CT_INLINE VEC TYPED(vec_splat)(VAL value) {
 }
 
 CT_INLINE VAL TYPED(scalar_fma)(VAL a, VAL b, VAL c) {
-    return _Generic(a, float : fmaf, double : fma)(a, b, c);
-}
-
-/* Scalar loads, on purpose: the gather instruction takes twice as long on AMD, and on Intel parts
- * whose microcode guards against Downfall. */
-CT_INLINE VEC TYPED(vec_gather)(const VAL *x, const int64_t *at) {
-    VEC v = {0};
-    CT_UNROLL
-    for (int lane = 0; lane < LANES; lane++)
-        v[lane] = x[at[lane]];
-    return v;
+    return _Generic(a, float
+                    : fmaf((float)a, (float)b, (float)c), double
+                    : fma((double)a, (double)b, (double)c), default
+                    : c + a * b);
 }
 
 /* Masks clear lanes by their bits, so that a NaN or an infinity there leaves no trace. */
@@ -80,15 +73,19 @@ CT_INLINE bool TYPED(read_indices)(int64_t *at, int n, ct_dtype dtype, const voi
     return true;
 }
 
-/* Reads a vector's worth of unsigned indices, two with each load: loads are what SpMV waits for. */
+/* Reads a vector's worth of unsigned indices, several with each load: SpMV waits for loads. */
 CT_INLINE void TYPED(read_unchecked)(int64_t *at, const char *indices, int size) {
+    const int together = LANES * size < 8 ? LANES : 8 / size;
+    uint64_t word = 0;
     CT_UNROLL
-    for (int64_t lane = 0; lane < LANES; lane += 2) {
-        uint64_t pair = 0;
-        memcpy(&pair, indices + lane * size, 2 * (size_t)size);
-        __asm__("" : "+r"(pair));
-        at[lane] = (int64_t)(pair & ((1ULL << 8 * size) - 1));
-        at[lane + 1] = (int64_t)(pair >> 8 * size);
+    for (int64_t lane = 0; lane < LANES; lane++) {
+        if (lane % together == 0)
+            memcpy(&word, indices + lane * size, (size_t)together * (size_t)size);
+        bool is_last = lane % together == together - 1;
+        at[lane] = (int64_t)(is_last ? word : word & ((1ULL << 8 * size) - 1));
+        if (!is_last)
+            __asm__("" : "+r"(word), "+r"(at[lane])); /* or gcc copies the word each time */
+        word >>= 8 * size;
     }
 }
 
@@ -126,4 +123,17 @@ CT_INLINE VEC TYPED(conjugator)(void) {
     for (int lane = 0; lane < LANES; lane++)
         signs[lane] = lane % 2 ? -1 : 1;
     return signs;
+}
+
+/* ---- The values of a packed matrix ---- */
+
+CT_INLINE VEC TYPED(load_stored)(ct_dtype stored, const void *values) {
+    return stored == DTYPE ? TYPED(vec_load)(values) : TYPED(vec_widen)(stored, values);
+}
+
+CT_INLINE VAL TYPED(constant_of)(const ct_value_packing *packing) {
+    bool is_whole = ct_is_integer(DTYPE) && !packing->size;
+    return is_whole               ? (VAL)(int64_t)packing->constant
+           : ct_is_integer(DTYPE) ? 1
+                                  : (VAL)packing->constant;
 }

@@ -5,6 +5,8 @@
 #define VEC_REGISTER "+w"
 typedef float32x4_t vec_f32;
 typedef float64x2_t vec_f64;
+typedef uint32x4_t vec_u32;
+typedef uint64x2_t vec_u64;
 
 CT_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
     return vfmaq_f32(c, a, b);
@@ -57,26 +59,21 @@ CT_INLINE vec_f64 vec_sum_each_f64(const vec_f64 *v) {
     return vpaddq_f64(v[0], v[1]);
 }
 
-CT_INLINE void unzip(vec_f32 *even, vec_f32 *odd, vec_f32 a, vec_f32 b) {
-    *even = vuzp1q_f32(a, b);
-    *odd = vuzp2q_f32(a, b);
+CT_INLINE vec_u32 vec_sum_each_u32(const vec_u32 *v) {
+    return vpaddq_u32(vpaddq_u32(v[0], v[1]), vpaddq_u32(v[2], v[3]));
 }
 
-CT_INLINE void vec_gather_quads_f32(vec_f32 *out, const float *x, const int64_t *at) {
-    vec_f32 even[2], odd[2];
-    unzip(&even[0], &odd[0], vld1q_f32(x + at[0]), vld1q_f32(x + at[1]));
-    unzip(&even[1], &odd[1], vld1q_f32(x + at[2]), vld1q_f32(x + at[3]));
-    unzip(&out[0], &out[2], even[0], even[1]);
-    unzip(&out[1], &out[3], odd[0], odd[1]);
+CT_INLINE vec_u64 vec_sum_each_u64(const vec_u64 *v) {
+    return vpaddq_u64(v[0], v[1]);
 }
 
-CT_INLINE void vec_gather_quads_f64(vec_f64 *out, const double *x, const int64_t *at) {
-    CT_UNROLL
-    for (int k = 0; k < 4; k += 2) {
-        vec_f64 a = vld1q_f64(x + at[0] + k), b = vld1q_f64(x + at[1] + k);
-        out[k] = vzip1q_f64(a, b);
-        out[k + 1] = vzip2q_f64(a, b);
-    }
+CT_INLINE vec_f32 vec_gather_f32(const float *x, const int64_t *at) {
+    vec_f32 v = vld1q_lane_f32(x + at[1], vld1q_dup_f32(x + at[0]), 1);
+    return vld1q_lane_f32(x + at[3], vld1q_lane_f32(x + at[2], v, 2), 3);
+}
+
+CT_INLINE vec_f64 vec_gather_f64(const double *x, const int64_t *at) {
+    return vcombine_f64(vld1_f64(x + at[0]), vld1_f64(x + at[1]));
 }
 
 CT_INLINE uint8x8_t load_bytes(const void *from, size_t n) {
@@ -85,16 +82,25 @@ CT_INLINE uint8x8_t load_bytes(const void *from, size_t n) {
     return vcreate_u8(low);
 }
 
-/* Widens the first `lanes` items, 2 or 4, and reads no others. */
-CT_INLINE vec_f32 widen_lanes(ct_dtype dtype, const void *from, size_t lanes) {
-    if (dtype == CT_F32)
-        return lanes == 4 ? vld1q_f32(from) : vcombine_f32(vld1_f32(from), vdup_n_f32(0));
-    if (dtype == CT_F16) return vcvt_f32_f16(vreinterpret_f16_u8(load_bytes(from, 2 * lanes)));
+/* These two widen the first `lanes` items, 2 or 4, and read no others. */
+CT_INLINE int32x4_t extend_lanes(ct_dtype dtype, const void *from, size_t lanes) {
     int16x4_t shorts = dtype == CT_I16 ? vreinterpret_s16_u8(load_bytes(from, 2 * lanes))
                        : dtype == CT_I8
                            ? vget_low_s16(vmovl_s8(vreinterpret_s8_u8(load_bytes(from, lanes))))
                            : vreinterpret_s16_u16(vget_low_u16(vmovl_u8(load_bytes(from, lanes))));
-    return vcvtq_f32_s32(vmovl_s16(shorts));
+    return vmovl_s16(shorts);
+}
+
+CT_INLINE vec_f32 widen_lanes(ct_dtype dtype, const void *from, size_t lanes) {
+    if (dtype == CT_F32)
+        return lanes == 4 ? vld1q_f32(from) : vcombine_f32(vld1_f32(from), vdup_n_f32(0));
+    if (dtype == CT_F16) return vcvt_f32_f16(vreinterpret_f16_u8(load_bytes(from, 2 * lanes)));
+    return vcvtq_f32_s32(extend_lanes(dtype, from, lanes));
+}
+
+CT_INLINE int32x4_t vec_extend(ct_dtype dtype, const void *from, size_t size) {
+    int32x4_t words = extend_lanes(dtype, from, VEC_BYTES / size);
+    return size == 4 ? words : vreinterpretq_s32_s64(vmovl_s32(vget_low_s32(words)));
 }
 
 CT_INLINE vec_f32 vec_widen_f32(ct_dtype dtype, const void *from) {

@@ -84,7 +84,7 @@ CT_INLINE bool TYPED(spmm_as)(ct_entries a, const ct_operands *dense, int64_t fi
     if (!known.has_blocks) a.block[0] = a.block[1] = 1;
     if (known.is_int32) a.outer.dtype = a.inner.dtype = CT_I32;
     bool has_one_strip = known.has_one_strip || 2 * vectors * known.parts <= MAX_VECTORS;
-    bool prefetch = known.is_int32 && TYPED(x_is_large)(dense);
+    bool prefetch = known.is_int32 && ct_x_is_large(dense, sizeof(VAL));
     return TYPED(multiply_rows)(s, has_one_strip ? 0 : dense->width * known.parts - s.width, a,
                                 dense->x_rows / a.block[1], first_line, end_line,
                                 prefetch ? a.inner.length - LOOK_AHEAD : INT64_MIN);

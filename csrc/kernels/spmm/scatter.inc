@@ -71,7 +71,7 @@ static bool TYPED(scatter_spmm)(const ct_entries *a, const ct_operands *dense, i
     static __typeof__(&TYPED(scatter_strip_0))
         const kernels[] = {EACH_COUNT(BY_COUNT, scatter_strip)};
     for (int64_t done = 0; done < dense->width;) {
-        TYPED(strip) s = TYPED(strip_after)(dense, done);
+        TYPED(strip) s = TYPED(strip_after)(dense, done, MAX_VECTORS);
         if (!kernels[s.vectors](s, a, dense, first_line, end_line)) return false;
         done += s.width;
     }

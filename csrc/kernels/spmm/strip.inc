@@ -67,10 +67,6 @@ CT_INLINE void TYPED(store_row)(VAL *y, const TYPED(strip) * s, VEC *sums, bool 
  * cache are asked for ahead. */
 #define PREFETCHED_STRIP (4 * CT_CACHE_LINE)
 
-CT_INLINE bool TYPED(x_is_large)(const ct_operands *dense) {
-    return dense->x_rows * dense->width * (int64_t)sizeof(VAL) > 8 << 20;
-}
-
 CT_INLINE void TYPED(prefetch_row)(const TYPED(strip) * s, const VAL *rows, int64_t stride,
                                    int64_t row) {
     uintptr_t start = (uintptr_t)rows + (uintptr_t)row * (uintptr_t)stride * sizeof(VAL);
@@ -91,8 +87,9 @@ CT_INLINE TYPED(strip)
 }
 
 /* For kernels that add to y, whose strips cannot overlap. Leaves nothing, or a whole vector. */
-CT_INLINE TYPED(strip) TYPED(strip_after)(const ct_operands *dense, int64_t done) {
-    int64_t left = dense->width - done, widest = (int64_t)MAX_VECTORS * LANES;
+CT_INLINE TYPED(strip)
+    TYPED(strip_after)(const ct_operands *dense, int64_t done, int64_t most_vectors) {
+    int64_t left = dense->width - done, widest = most_vectors * LANES;
     int64_t width = left <= widest ? left : left < widest + LANES ? widest - LANES : widest;
     return TYPED(strip_at)(dense, done, width, 1);
 }
@@ -100,6 +97,6 @@ CT_INLINE TYPED(strip) TYPED(strip_after)(const ct_operands *dense, int64_t done
 /* Each count of vectors gets a function of its own, found in a table. Within one large function the
  * compiler keeps the loops' variables on the stack, which costs a tenth of the speed. */
 #define EACH_LARGE_COUNT(X, name) X(name, 5) X(name, 6) X(name, 7) X(name, 8)
-#define EACH_COUNT(X, name)                                                                        \
-    X(name, 0) X(name, 1) X(name, 2) X(name, 3) X(name, 4) EACH_LARGE_COUNT(X, name)
+#define EACH_SMALL_COUNT(X, name) X(name, 0) X(name, 1) X(name, 2) X(name, 3) X(name, 4)
+#define EACH_COUNT(X, name) EACH_SMALL_COUNT(X, name) EACH_LARGE_COUNT(X, name)
 #define BY_COUNT(name, vectors) [vectors] = TYPED(name##_##vectors),

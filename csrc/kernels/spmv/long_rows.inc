@@ -126,8 +126,10 @@ static CT_NOINLINE bool TYPED(long_rows)(const ct_entries *a, const ct_operands 
                              : DOT_ROWS(1, 0);
 }
 
-static bool TYPED(complex_rows)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                                int64_t end_line) {
+__attribute__((unused)) /* for integers */
+static bool
+TYPED(complex_rows)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                    int64_t end_line) {
     return DOT_ROWS(2, UNROLLED);
 }
 

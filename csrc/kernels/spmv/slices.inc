@@ -1,137 +1,226 @@
-/* SpMV on the packed layout of formats/packed/packed.h. The plan owns its indices: nothing is
- * checked. */
+/* SpMV on the slices of formats/packed/slices.h. The plan owns its indices: nothing is checked.
+ *
+ * Each kind of slice has a small function, which goes on while the slices are of its kind. In one
+ * large function the compiler runs out of registers, and that costs a third of the speed. */
 
 #define SLICE_VECTORS (CT_SLICE_LANES / LANES)
-#define STREAMED_PLAN (4 << 20) /* bytes; reading ahead costs a smaller one about 5% */
+/* Slices of diagonals that are summed at a time: four chains hide the FMA's latency. */
+#define DIAGONAL_TURN (4 / SLICE_VECTORS)
 
-/* The items of x for vector `v` of a step, or of CT_QUAD steps. */
-CT_INLINE void TYPED(gather_steps)(VEC *items, const VAL *x, const char *columns, int64_t v,
-                                   ct_columns_kind kind) {
-    int64_t at[LANES];
-    if (kind == CT_COLUMNS_DIAGONAL) {
-        *items = TYPED(vec_load)(x + *(const uint32_t *)columns + v * LANES);
-        return;
-    }
-    int size = kind == CT_COLUMNS_NARROW ? 2 : 4;
-    TYPED(read_unchecked)(at, columns + v * LANES * size, size);
-    if (kind == CT_COLUMNS_QUADS)
-        TYPED(vec_gather_quads)(items, x, at);
-    else
-        *items = TYPED(vec_gather)(x, at);
-}
+/* Constants that a loop is built for. */
+typedef struct {
+    ct_columns_kind kind;
+    int64_t height;
+    bool masked; /* whether the items of x under padding are cleared */
+    bool streams;
+    ct_dtype stored;
+    int64_t value_size;
+} TYPED(slice_traits);
 
 CT_INLINE VEC TYPED(add_products)(VEC sum, VEC items, const char *values, ct_dtype stored) {
     if (stored == CT_BOOL) return sum + items;
-    VEC factors =
-        stored == DTYPE ? TYPED(vec_load)((const VAL *)values) : TYPED(vec_widen)(stored, values);
-    return TYPED(vec_fma)(factors, items, sum);
+    return TYPED(vec_fma)(TYPED(load_stored)(stored, values), items, sum);
 }
 
-CT_INLINE void TYPED(sum_slice)(VEC *sums, const ct_slice_cursor *at, const VAL *x, ct_dtype stored,
-                                int64_t value_size, ct_columns_kind kind, bool ragged,
-                                bool streams) {
-    const int64_t steps = kind == CT_COLUMNS_QUADS ? CT_QUAD : 1;
+CT_INLINE void TYPED(sum_slice)(VEC *sums, const ct_slice_cursor *at, const VAL *x, bool masked,
+                                TYPED(slice_traits) known) {
+    const int64_t column_bytes = ct_step_bytes(known.kind),
+                  index_size = column_bytes / CT_SLICE_LANES;
+    const int64_t vectors = known.height * SLICE_VECTORS, vector_bytes = LANES * known.value_size;
     const char *columns = at->columns, *values = at->values;
-    const char *end = columns + at->slice->steps * ct_step_bytes(kind);
-    VEC left[SLICE_VECTORS];
+    const char *end = columns + at->slice->steps * column_bytes;
+    MASK lengths[SLICE_VECTORS];
     CT_UNROLL
-    for (int v = 0; v < SLICE_VECTORS; v++) {
+    for (int64_t v = 0; v < SLICE_VECTORS; v++)
+        lengths[v] = (MASK)vec_extend(CT_U8, at->slice->lengths + v * LANES, sizeof(VAL));
+    CT_UNROLL
+    for (int v = 0; v < vectors; v++)
         sums[v] = (VEC){0};
-        left[v] = TYPED(vec_widen)(CT_U8, at->slice->lengths + (int64_t)v * LANES);
-    }
-    if (kind == CT_COLUMNS_NARROW) x += at->slice->base;
+    if (known.kind == CT_COLUMNS_NARROW) x += at->slice->base;
     __asm__("" : "+r"(x)); /* or gcc adds the base to every index instead */
-    for (VEC step = {0}; columns < end; step += (VAL)steps) {
-        if (streams) {
-            ct_read_ahead(columns, 1);
-            ct_read_ahead(values, steps * CT_SLICE_LANES * value_size);
-        }
+    for (MASK step = (MASK)(VEC){0}; columns < end; step += 1) {
+        if (known.streams) ct_read_ahead(columns, 1);
+        if (known.streams) ct_read_ahead(values, vectors * vector_bytes);
         CT_UNROLL
         for (int64_t v = 0; v < SLICE_VECTORS; v++) {
-            VEC items[CT_QUAD], sum = steps == 1 ? sums[v] : (VEC){0};
-            TYPED(gather_steps)(items, x, columns, v, kind);
-            if (ragged && steps == 1) *items = TYPED(vec_keep)(*items, step < left[v]);
+            int64_t places[LANES];
+            TYPED(read_unchecked)(places, columns + v * LANES * index_size, (int)index_size);
+            VEC items = TYPED(vec_gather)(x, places);
+            if (masked) items = TYPED(vec_keep)(items, step < lengths[v]);
             CT_UNROLL
-            for (int64_t i = 0; i < steps; i++)
-                sum = TYPED(add_products)(
-                    sum, items[i], values + (i * CT_SLICE_LANES + v * LANES) * value_size, stored);
-            sums[v] = steps == 1 ? sum : sums[v] + TYPED(vec_keep)(sum, step < left[v]);
+            for (int64_t i = v; i < vectors; i += SLICE_VECTORS)
+                sums[i] =
+                    TYPED(add_products)(sums[i], items, values + i * vector_bytes, known.stored);
         }
-        columns += steps * ct_step_bytes(kind);
-        values += steps * CT_SLICE_LANES * value_size;
+        columns += column_bytes;
+        values += vectors * vector_bytes;
     }
 }
 
-CT_INLINE void TYPED(store_slice)(VAL *y, const ct_slice_cursor *at, const VEC *sums,
-                                  int64_t rows) {
-    bool whole = !at->lane_rows && at->row + CT_SLICE_LANES <= rows;
-    VAL lanes[CT_SLICE_LANES], *to = whole ? y + at->row : lanes;
+CT_INLINE bool TYPED(has_nan)(const VEC *sums) {
+    unsigned lanes = 0;
     CT_UNROLL
     for (int v = 0; v < SLICE_VECTORS; v++)
-        TYPED(vec_store)(to + (int64_t)v * LANES, sums[v]);
-    if (at->lane_rows && !at->slice->adding) {
+        lanes |= TYPED(vec_exceeds)(sums[v], sums[v]);
+    return lanes && !ct_is_integer(DTYPE);
+}
+
+CT_INLINE void TYPED(store_slice)(VAL *y, const ct_slice_cursor *at, const VEC *sums, VAL constant,
+                                  int64_t rows, int64_t height) {
+    const uint16_t *lane_rows = at->lane_rows;
+    const unsigned adding = at->slice->adding;
+    bool whole = height == 1 && !lane_rows && at->row + CT_SLICE_LANES <= rows;
+    VAL lanes[CT_MOST_TWINS * CT_SLICE_LANES], *to = whole ? y + at->row : lanes;
+    CT_UNROLL
+    for (int64_t v = 0; v < height * SLICE_VECTORS; v++)
+        TYPED(vec_store)(to + v * LANES, at->value_size ? sums[v] : sums[v] * constant);
+    if (lane_rows && !adding) {
+        CT_UNROLL
+        for (int64_t lane = 0; lane < CT_SLICE_LANES; lane++)
+            for (int64_t twin = 0; twin < height; twin++)
+                y[lane_rows[at->row + lane] + twin] = lanes[twin * CT_SLICE_LANES + lane];
+    } else if (lane_rows && adding == UINT8_MAX && height == 1) {
         CT_UNROLL
         for (int lane = 0; lane < CT_SLICE_LANES; lane++)
-            y[at->lane_rows[at->row + lane]] = lanes[lane];
-    } else if (at->lane_rows && at->slice->adding == UINT8_MAX) {
-        CT_UNROLL
-        for (int lane = 0; lane < CT_SLICE_LANES; lane++)
-            y[at->lane_rows[at->row + lane]] += lanes[lane];
+            y[lane_rows[at->row + lane]] += lanes[lane];
     } else if (!whole) {
         for (int lane = 0; lane < CT_SLICE_LANES && ct_lane_row(at, lane) < rows; lane++) {
             VAL *sum = y + ct_lane_row(at, lane);
-            *sum = at->slice->adding >> lane & 1 ? *sum + lanes[lane] : lanes[lane];
+            for (int64_t twin = 0; twin < height; twin++) {
+                VAL more = lanes[twin * CT_SLICE_LANES + lane];
+                sum[twin] = adding >> lane & 1 ? sum[twin] + more : more;
+            }
         }
     }
 }
 
-CT_INLINE void TYPED(sum_band)(const ct_packed *packed, const ct_band *band,
-                               const ct_operands *dense, ct_dtype stored, int value_size,
-                               bool streams) {
-    const ct_packed a = {.value_size = value_size};
-    const VAL *x = dense->x, constant = (VAL)packed->constant;
-    VAL *y = dense->y;
-    int64_t rows = band->rows;
-    for (ct_slice_cursor at = ct_first_slice(band); at.slice < at.end; ct_next_slice(&a, &at)) {
-        VEC sums[SLICE_VECTORS];
-        if (streams) ct_read_ahead(at.slice, 1);
-        if (streams && at.lane_rows) ct_read_ahead(at.lane_rows + at.row, 1);
-#define SUM(kind, ragged) TYPED(sum_slice)(sums, &at, x, stored, value_size, kind, ragged, streams)
-        if (at.slice->kind == CT_COLUMNS_DIAGONAL)
-            SUM(CT_COLUMNS_DIAGONAL, false);
-        else if (at.slice->kind == CT_COLUMNS_QUADS)
-            SUM(CT_COLUMNS_QUADS, true);
-        else if (at.slice->kind == CT_COLUMNS_NARROW)
-            at.slice->ragged ? SUM(CT_COLUMNS_NARROW, true) : SUM(CT_COLUMNS_NARROW, false);
-        else
-            at.slice->ragged ? SUM(CT_COLUMNS_WIDE, true) : SUM(CT_COLUMNS_WIDE, false);
-#undef SUM
+/* Sums `count` slices that continue one another's diagonals. */
+CT_INLINE void TYPED(sum_diagonals)(VEC *sums, const ct_slice_cursor *at, const VAL *x, int count,
+                                    TYPED(slice_traits) known) {
+    const int64_t step_bytes = CT_SLICE_LANES * at->value_size, steps = at->slice->steps;
+    const int64_t apart = at->slice->repeats_values ? 0 : steps * step_bytes;
+    const uint32_t *firsts = (const uint32_t *)at->columns;
+    const char *values = at->values;
+    CT_UNROLL
+    for (int v = 0; v < count * SLICE_VECTORS; v++)
+        sums[v] = (VEC){0};
+    for (int64_t step = 0; step < steps; step++, values += step_bytes) {
+        const VAL *items = x + firsts[step];
         CT_UNROLL
-        for (int v = 0; v < SLICE_VECTORS; v++)
-            if (!value_size) sums[v] *= constant;
-        TYPED(store_slice)(y, &at, sums, rows);
+        for (int64_t i = 0; i < count; i++) {
+            if (known.streams) ct_read_ahead(values + i * apart, step_bytes);
+            CT_UNROLL
+            for (int64_t v = 0; v < SLICE_VECTORS; v++)
+                sums[i * SLICE_VECTORS + v] = TYPED(add_products)(
+                    sums[i * SLICE_VECTORS + v],
+                    TYPED(vec_load)(items + i * CT_SLICE_LANES + v * LANES),
+                    values + i * apart + v * LANES * at->value_size, known.stored);
+        }
     }
 }
 
-static void TYPED(sliced_vector)(const ct_packed *a, const ct_band *band,
-                                 const ct_operands *dense) {
-#define SUM(stored, size)                                                                          \
-    (a->storage.length > STREAMED_PLAN ? TYPED(sum_band)(a, band, dense, stored, size, true)       \
-                                       : TYPED(sum_band)(a, band, dense, stored, size, false))
-    switch (a->stored) {
-    case CT_BOOL: SUM(CT_BOOL, 0); break;
-    case CT_I8: SUM(CT_I8, 1); break;
-    case CT_I16: SUM(CT_I16, 2); break;
-    case CT_F16: SUM(CT_F16, 2); break;
-    case CT_F32: SUM(CT_F32, 4); break;
-    default:
-        if (sizeof(VAL) == 8)
-            SUM(DTYPE, sizeof(VAL));
-        else /* a float32 layer with float64 weights */
-            TYPED(sliced_spmm)(a, band, dense);
+/* Sets the rows of a slice of diagonals and of its repeats, `count` at a time, but not the last. */
+CT_INLINE void TYPED(sum_repeats)(VAL *y, ct_slice_cursor *at, const VAL *x, VAL constant,
+                                  int count, TYPED(slice_traits) known) {
+    const int64_t bytes = (int64_t)at->slice->steps * CT_SLICE_LANES * at->value_size;
+    for (uint32_t last = at->slice->repeats; at->repeat + count <= last; at->repeat += count) {
+        VEC sums[DIAGONAL_TURN * SLICE_VECTORS];
+        TYPED(sum_diagonals)
+        (sums, at, x + (int64_t)at->repeat * CT_SLICE_LANES, count, known);
+        CT_UNROLL
+        for (int64_t v = 0; v < (int64_t)count * SLICE_VECTORS; v++)
+            TYPED(vec_store)
+        (y + at->row + v * LANES, at->value_size ? sums[v] : sums[v] * constant);
+        at->values += at->slice->repeats_values ? 0 : count * bytes;
+        at->row += (int64_t)count * CT_SLICE_LANES;
     }
-#undef SUM
 }
 
+/* Sums slices up to the first of another kind. Padding has the value zero, so it needs no mask
+ * unless it meets an infinity or a NaN: a run without masks stops at a slice whose sums show one.
+ */
+CT_INLINE void TYPED(sum_run)(ct_slice_cursor *from, const ct_band *band, const ct_operands *dense,
+                              TYPED(slice_traits) known) {
+    const VAL *x = dense->x, constant = TYPED(constant_of)(&band->packing);
+    VAL *y = dense->y;
+    const int64_t rows = band->rows;
+    ct_slice_cursor at = *from;
+    at.value_size = known.value_size;
+    while (at.slice < at.end && at.slice->kind == known.kind && at.slice->height == known.height) {
+        VEC sums[CT_MOST_TWINS * SLICE_VECTORS];
+        const int64_t steps = at.slice->steps;
+        if (known.streams) ct_read_ahead(at.slice, 1);
+        if (known.streams && at.lane_rows) ct_read_ahead(at.lane_rows + at.row, 1);
+        if (known.kind == CT_COLUMNS_DIAGONAL) {
+            TYPED(sum_repeats)(y, &at, x, constant, DIAGONAL_TURN, known);
+            TYPED(sum_repeats)(y, &at, x, constant, 1, known);
+            TYPED(sum_diagonals)(sums, &at, x + (int64_t)at.repeat * CT_SLICE_LANES, 1, known);
+        } else if (known.masked || (!known.value_size && ct_is_ragged(at.slice))) {
+            TYPED(sum_slice)(sums, &at, x, true, known);
+        } else {
+            TYPED(sum_slice)(sums, &at, x, false, known);
+            if (known.value_size && CT_UNLIKELY(TYPED(has_nan)(sums))) break;
+        }
+        TYPED(store_slice)(y, &at, sums, constant, rows, known.height);
+        ct_leave_slice(&at, steps * ct_step_bytes(known.kind),
+                       steps * known.height * CT_SLICE_LANES);
+    }
+    *from = at;
+}
+
+#define SUM_RUN(stored, size)                                                                      \
+    TYPED(sum_run)                                                                                 \
+    (at, band, dense, (TYPED(slice_traits)){kind, height, masked, streams, stored, size})
+
+CT_INLINE bool TYPED(sum_packed_run)(ct_slice_cursor *at, const ct_band *band,
+                                     const ct_operands *dense, ct_columns_kind kind, int height,
+                                     bool masked, bool streams) {
+    CT_FOR_PACKING(band->packing.stored, SUM_RUN);
+}
+
+/* Defines `name`, and `name`_streamed, which reads ahead. */
+#define RUN_KERNEL(name, ...)                                                                      \
+    static CT_NOINLINE bool TYPED(name)(ct_slice_cursor * at, const ct_band *band,                 \
+                                        const ct_operands *dense) {                                \
+        return TYPED(sum_packed_run)(at, band, dense, __VA_ARGS__);                                \
+    }
+#define RUN_KERNELS(name, ...)                                                                     \
+    RUN_KERNEL(name, __VA_ARGS__, false) RUN_KERNEL(name##_streamed, __VA_ARGS__, true)
+
+RUN_KERNELS(diagonals, CT_COLUMNS_DIAGONAL, 1, false)
+RUN_KERNELS(narrow, CT_COLUMNS_NARROW, 1, false)
+RUN_KERNELS(wide, CT_COLUMNS_WIDE, 1, false)
+RUN_KERNELS(narrow_pairs, CT_COLUMNS_NARROW, 2, true)
+RUN_KERNELS(narrow_triples, CT_COLUMNS_NARROW, 3, true)
+RUN_KERNEL(wide_pairs, CT_COLUMNS_WIDE, 2, true, true)
+RUN_KERNEL(wide_triples, CT_COLUMNS_WIDE, 3, true, true)
+RUN_KERNEL(narrow_masked, CT_COLUMNS_NARROW, 1, true, false)
+RUN_KERNEL(wide_masked, CT_COLUMNS_WIDE, 1, true, false)
+
+/* False, with nothing done, where the band's values are stored in a type that VAL does not hold. */
+static bool TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) {
+    static __typeof__(&TYPED(narrow)) const kernels[][CT_MOST_TWINS][2] = {
+        [CT_COLUMNS_NARROW] = {{TYPED(narrow), TYPED(narrow_streamed)},
+                               {TYPED(narrow_pairs), TYPED(narrow_pairs_streamed)},
+                               {TYPED(narrow_triples), TYPED(narrow_triples_streamed)}},
+        [CT_COLUMNS_WIDE] = {{TYPED(wide), TYPED(wide_streamed)},
+                             {TYPED(wide_pairs), TYPED(wide_pairs)},
+                             {TYPED(wide_triples), TYPED(wide_triples)}},
+        [CT_COLUMNS_DIAGONAL] = {{TYPED(diagonals), TYPED(diagonals_streamed)}},
+    };
+    ct_slice_cursor at = ct_first_slice(&band->slices, band->packing.size);
+    while (at.slice < at.end) {
+        const ct_slice *first = at.slice;
+        if (!kernels[first->kind][first->height - 1][band->streams](&at, band, dense)) return false;
+        if (at.slice == first && !ct_is_integer(DTYPE))
+            (first->kind == CT_COLUMNS_NARROW ? TYPED(narrow_masked)
+                                              : TYPED(wide_masked))(&at, band, dense);
+    }
+    return true;
+}
+
+#undef DIAGONAL_TURN
+#undef RUN_KERNEL
+#undef RUN_KERNELS
 #undef SLICE_VECTORS
-#undef STREAMED_PLAN
+#undef SUM_RUN

@@ -3,13 +3,17 @@
 
 #include "ops/product/product.h"
 
+typedef struct ct_plan_layout ct_plan_layout; /* see plan.c */
+
 typedef struct {
     int64_t shape[2], nnz;
     ct_dtype dtype;
-    ct_packed sliced;   /* the layout if it has bands, */
-    ct_sparse fallback; /* and otherwise a canonical copy */
+    const ct_plan_layout *layout; /* which of these holds the matrix: */
+    ct_packed packed;
+    ct_sparse plain; /* a canonical copy */
 } ct_plan;
 
+/* The plan is packed for the current instruction set, and works with any. */
 ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error);
 void ct_plan_release(ct_plan *plan);
 
@@ -21,9 +25,5 @@ ct_status ct_plan_transpose(ct_plan *out, const ct_plan *plan, ct_error *error);
 
 int64_t ct_plan_bytes(const ct_plan *plan);
 
-typedef struct {
-    char text[256];
-} ct_layout_text;
-
 /* The layout in words, for people. */
-ct_layout_text ct_plan_layout(const ct_plan *plan);
+ct_layout_text ct_describe_plan(const ct_plan *plan);
