@@ -76,6 +76,9 @@ class WindowsBuild(build_ext):
     a Windows Python that has numpy.
     """
 
+    def get_ext_filename(self, fullname):
+        return os.path.join(*fullname.split(".")) + ".pyd"
+
     def build_extension(self, extension):
         python, numpy_headers = Path(sys.base_prefix), numpy.get_include()
         if foreign := os.environ.get("CTENSOR_WINDOWS_PYTHON"):
