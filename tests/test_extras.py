@@ -13,17 +13,29 @@ import scipy
 import ctensor as ct
 from ctensor._extras import MINIMUMS, require
 
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
 
 def test_the_minimums_are_those_of_the_extras():
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     declared = {
         found[1].replace("scikit-learn", "sklearn"): found[2]
-        for extra, requirements in project["optional-dependencies"].items()
+        for extra, requirements in PROJECT["optional-dependencies"].items()
         for requirement in requirements
         if extra not in ("test", "bench")
         and (found := re.match(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement))
     }
     assert declared == MINIMUMS
+
+
+def test_the_manual_gives_every_extra_and_minimum():
+    page = (ROOT / "docs" / "installing.md").read_text("utf-8")
+    rows = re.findall(r"^\| (`.*?) \|.*\| (.*) \|$", page, re.MULTILINE)
+    extras, installed = map(" ".join, zip(*rows, strict=True))
+    assert {*re.findall(r"\w+", extras)} == {*PROJECT["optional-dependencies"]}
+    versions = re.findall(r"(\w+) ([\d.]+)", installed.replace("scikit-learn", "sklearn"))
+    assert dict(versions) == MINIMUMS
+    assert PROJECT["dependencies"][0].replace(">=", " ") in page
 
 
 @pytest.mark.parametrize("version", ["1.9.3", "0.19", "1.13.0rc1", "1.2.0.dev0+git"])

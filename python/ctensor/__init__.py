@@ -4,7 +4,7 @@ These submodules load on first use:
 
 dask       Dask arrays whose chunks are SparseTensors
 features   fitted scikit-learn vectorizers and encoders, run without scikit-learn
-io         svmlight and 10x Genomics files
+io         svmlight, 10x Genomics and AnnData files
 onnx       ONNX models served from sparse input, and tensors as ONNX protos
 pipeline   a fitted scikit-learn pipeline, from raw rows to predictions
 testing    assertions and Hypothesis strategies
