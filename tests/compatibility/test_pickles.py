@@ -73,3 +73,11 @@ def test_what_the_readers_return(stored):
     rows, cells = stored["svmlight"], stored["10x"]
     assert (rows.X.toarray().tolist(), rows.y.tolist(), rows.qid) == (DENSE, [1, -1], None)
     assert (cells.X.toarray().tolist(), cells.barcodes) == (DENSE, ["AC", "GT"])
+
+
+def test_what_the_second_release_added():
+    with open(V1.with_name("v2") / "objects.pickle", "rb") as file:
+        stored = PublicUnpickler(file).load()
+    assert stored["pipeline"].predict({"city": "Oslo", "price": 15}).tolist() == ["yes"]
+    assert stored["featurizer"].get_feature_names_out()[1] == "ordinalencoder__city"
+    assert stored["svmlight"].weights.tolist() == [2]
