@@ -28,15 +28,21 @@ def session():
 
 @pytest.mark.parametrize("serialized", [LINEAR, BLOCKED])
 def test_every_kind_of_sparse_feed(serialized):
-    import torch
-
     whole = X.round()
     feeds = [in_format(whole, format) for format in FORMATS]
-    feeds += [sp.csr_matrix(whole), sp.lil_array(whole), torch.tensor(whole).to_sparse()]
+    feeds += [sp.csr_matrix(whole), sp.lil_array(whole)]
     feeds += [ct.sparse(whole.astype(dtype)) for dtype in ("float64", "float16", "int8", "int64")]
     session = InferenceSession(serialized)
     for feed in feeds:
         assert_same(session.run(None, {"X": feed}), plain(serialized, X=whole))
+
+
+@pytest.mark.parametrize("serialized", [LINEAR, BLOCKED], ids=["served", "made dense"])
+def test_a_torch_feed(serialized):
+    import torch
+
+    feed = {"X": torch.tensor(X).to_sparse()}
+    assert_same(InferenceSession(serialized).run(None, feed), plain(serialized, X=X))
 
 
 def test_duplicates_add_up_in_the_feeds_own_type(session):
