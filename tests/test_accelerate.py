@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from scipy.sparse import _compressed, _sparsetools
 
 import ctensor as ct
+from ctensor import _ctensor
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning", "ignore::scipy.sparse.SparseEfficiencyWarning"
@@ -141,6 +142,26 @@ def test_scipys_loops_are_not_run(rng, kind, monkeypatch):
         np.testing.assert_array_equal(
             result.tocoo().toarray() if sp.issparse(result) else result, right
         )
+
+
+@KINDS
+@pytest.mark.parametrize(
+    "call", ["S @ x", "x @ S", "S @ T", "S - T", "S.T.asformat(S.format)", "S[[3, 1]]", "S.sum(1)"]
+)
+def test_a_failed_allocation_leaves_the_call_to_scipy(rng, kind, call):
+    S, T, x = untidy(rng, kind, "f8"), untidy(rng, kind, "f8"), numbers(rng, 9, "f8")
+    operands = pickle.dumps({"S": S, "T": T, "x": x})
+    expected, live = outcome(call, operands, False), _ctensor._live_allocations()
+    spared, failed = 0, True
+    while failed:
+        _ctensor._fail_allocation_after(spared)
+        try:
+            actual = outcome(call, operands, True)
+        finally:
+            spared, failed = spared + 1, _ctensor._fail_allocation_after(-1) < 0
+        np.testing.assert_equal(actual, expected)
+    del actual
+    assert _ctensor._live_allocations() <= live
 
 
 def test_a_subclass_keeps_its_own_methods():

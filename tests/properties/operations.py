@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import torch
 from hypothesis import strategies as st
 
 import ctensor as ct
@@ -611,6 +612,18 @@ def adjoint(draw, A):
         lambda A: pack(A).rmatvec(x),
         lambda a: product((a.conj() if a.dtype.kind == "c" else a).T, x),
     )
+
+
+@operation(needs=lambda A: is_matrix(A) and A.dtype in ("f4", "f8"), products=True)
+def gradient(draw, A):
+    upstream, pack = small_numbers(draw(seeds), (A.shape[0], 2), A.dtype), maybe_packed(draw)
+
+    def ours(A):
+        X = torch.tensor(np.ones((A.shape[1], 2), A.dtype), requires_grad=True)
+        (pack(A) @ X).backward(torch.tensor(upstream))
+        return X.grad.numpy()
+
+    return Case(ours, lambda a: product(a.T, upstream))
 
 
 @operation(needs=is_matrix, products=True)

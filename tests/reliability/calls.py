@@ -102,7 +102,7 @@ OTHERS = """
     ct.io.write_svmlight("b.svm", A, x[:16], qid=np.arange(16), zero_based=True, header=False)
     ct.io.read_svmlight("a.svm", n_features=40, zero_based=False, dtype="f8", multilabel=False)
     list(ct.io.iter_svmlight("a.svm", 9, weighted=False))
-    ct.io.read_h5ad("a.h5ad", layer=None), list(ct.io.iter_h5ad("a.h5ad", 9))
+    ct.io.read_h5ad("a.h5ad", layer=None), list(ct.io.iter_h5ad("a.h5ad", 9)), ct.load("a.h5ad")
     words.transform(documents), records.transform([{"a": 2, "b": "c"}]), table.transform([["a"]])
     ct.features.from_sklearn(vectorizer).n_features, words.save("b.f"), ct.features.load("a.f")
     words.takes, table.columns, table.n_inputs, words.get_feature_names_out()
