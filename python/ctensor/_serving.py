@@ -37,11 +37,26 @@ def _output(name: str, result: Any, rows: int) -> Output:
     return Output(name, result, classes)
 
 
+def one_thread() -> Any:
+    """Return session options that give ONNX Runtime one thread.
+
+    It is the callers that run side by side, and its results would otherwise depend on the number
+    of threads, and so on the machine.
+    """
+    options = require("onnxruntime", "onnx").SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return options
+
+
+def check_width(width: int | None, shape: Sequence[Any], what: str) -> None:
+    """Refuse a matrix that has not a model's number of columns, where that is known."""
+    if width not in (None, shape[1]):
+        hint = "; is it transposed?" if shape[0] == width else ""
+        raise ValueError(f"{what} has {shape[1]} columns, but the model takes {width}{hint}")
+
+
 class Server:
     """An open model.
-
-    ONNX Runtime gets one thread. It is the callers that run side by side, and its results would
-    otherwise depend on the number of threads, and so on the machine.
 
     The model takes one numeric matrix, unless it `takes_text`, one string for each row, or
     `takes_columns`, a dict with an array for each input.
@@ -50,9 +65,7 @@ class Server:
     def __init__(self, model: str | bytes, fill: float | None) -> None:
         from ctensor.onnx import InferenceSession  # not above: ct.dask works without that extra
 
-        options = require("onnxruntime", "onnx").SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self.session = InferenceSession(model, options, fill=fill)
+        self.session = InferenceSession(model, one_thread(), fill=fill)
         inputs = list(self.session._required.values())
         if not inputs or any(one.dtype is None or len(one.sides) not in (1, 2) for one in inputs):
             raise self._not_a_matrix()
@@ -83,11 +96,7 @@ class Server:
         """Refuse a matrix that has not the model's number of columns."""
         if self.takes_text or self.takes_columns:
             raise self._not_a_matrix()
-        if self.width not in (None, shape[1]):
-            hint = "; is it transposed?" if shape[0] == self.width else ""
-            raise ValueError(
-                f"{what} has {shape[1]} columns, but the model takes {self.width}{hint}"
-            )
+        check_width(self.width, shape, what)
 
     def run(self, X: Any, names: Sequence[str]) -> list[list[Output]]:
         """Return the outputs `names` for each run of the rows of `X`; at least one run."""

@@ -11,6 +11,7 @@ import numpy as np
 from ctensor._cli._reading import layer_option
 from ctensor._cli._scorers import Runs, Scorer
 from ctensor._files import FileError, check_unchanged
+from ctensor._serving import check_width
 from ctensor.io import _h5ad, _svmlight
 from ctensor.io._formats import (
     CSV,
@@ -147,7 +148,7 @@ class Inputs:
     def __init__(self, arguments: Namespace, scorer: Scorer, mapper: Mapper) -> None:
         self._arguments, self._scorer = arguments, scorer
         self._width = scorer.width if arguments.n_features is None else arguments.n_features
-        scorer.check_width((None, self._width), "--n-features")
+        check_width(scorer.width, (None, self._width), "--n-features")
         paths = map(os.path.abspath, arguments.inputs) if arguments.scheduler else arguments.inputs
         self._files = [(Text.at(path), self._format_of(path)) for path in paths]
         self.size = sum((text.stamp or [0])[0] for text, _ in self._files)
@@ -185,7 +186,7 @@ class Inputs:
     def _matrix(self, text: Text, format: MatrixFormat) -> MatrixPart:
         layer = self._arguments.layer
         shape = outline(text.path, **layer_option(text.path, layer)).shape
-        self._scorer.check_width(shape, text.path)
+        check_width(self._scorer.width, shape, text.path)
         if self._width not in (None, shape[1]):
             raise ValueError(
                 f"{text.path} has {shape[1]} columns, but earlier input has {self._width}"

@@ -11,7 +11,7 @@ import numpy as np
 import ctensor as ct
 from ctensor._extras import require
 from ctensor._interop.arrow import RowError, is_lists_of_numbers, read_lists
-from ctensor._serving import Model, Output, version_of
+from ctensor._serving import Model, Output, check_width, one_thread, version_of
 from ctensor.io._formats import PIPELINE, find_format
 from ctensor.io._tables import TableBatch, Wanted
 
@@ -36,14 +36,6 @@ class Scorer(ABC):
         if self.takes == "tables":
             return (Wanted("float64"),) * (self.width or 0)
         return (Wanted("text" if self.takes == "documents" else "records"),)
-
-    def check_width(self, shape: tuple[int | None, ...], what: str) -> None:
-        """Refuse a matrix that has not the model's number of columns."""
-        if self.width not in (None, shape[1]):
-            hint = "; is it transposed?" if shape[0] == self.width else ""
-            raise ValueError(
-                f"{what} has {shape[1]} columns, but the model takes {self.width}{hint}"
-            )
 
     def check_divisible(self) -> None:  # noqa: B027
         """Refuse a model whose answer for a row may depend on the other rows of its batch."""
@@ -74,7 +66,7 @@ class Scorer(ABC):
         if not (is_lists_of_numbers(column) or ct._interop.is_sparse(column)):
             raise batch.error(0, batch.names[0], f"holds {column.type}, expected vectors")
         matrix = read_lists(column) if is_lists_of_numbers(column) else ct.sparse(column)
-        self.check_width(matrix.shape, f"column {batch.names[0]!r} of {batch.path}")
+        check_width(self.width, matrix.shape, f"column {batch.names[0]!r} of {batch.path}")
         return matrix
 
 
@@ -104,9 +96,7 @@ class _Featurized(Scorer):
 
 class _Pipeline(_Featurized):
     def __init__(self, path: str) -> None:
-        options = require("onnxruntime", "onnx").SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # as a Server has
-        self._pipeline = ct.pipeline.load(path, options)
+        self._pipeline = ct.pipeline.load(path, one_thread())
         super().__init__(self._pipeline.featurizer)
         self.output_names = list(self._pipeline.output_names)
 

@@ -1,22 +1,20 @@
-"""Making dask arrays of SparseTensors, and running models on them."""
+"""Making dask arrays of SparseTensors."""
 
 import glob
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import getitem
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from ctensor._cluster import in_worker
 from ctensor._ctensor import SparseTensor
 from ctensor._extras import require
 from ctensor._files import FileError, FilePath, Stamp, check_unchanged, stamp_of
-from ctensor._interop import is_sparse, sparse
-from ctensor._serving import Model, version_of
-from ctensor.dask import _pipelines
+from ctensor._interop import sparse
+from ctensor._serving import version_of
 from ctensor.io import _formats, _svmlight, _svmlight_ids
 from ctensor.io._arguments import path_list, whole
 from ctensor.io._formats import format_of, load
@@ -28,7 +26,8 @@ da.register_chunk_type(SparseTensor)
 require("dask.sizeof", "dask").sizeof.register(SparseTensor, lambda tensor: tensor.nbytes)
 
 
-def _empty(width: int, dtype: DTypeLike) -> SparseTensor:
+def no_rows(width: int, dtype: DTypeLike) -> SparseTensor:
+    """Return an empty matrix, which tells Dask the type of an array's chunks."""
     return SparseTensor.csr([], [], [0], (0, width), dtype=dtype)
 
 
@@ -50,7 +49,7 @@ def from_sparse(A: Any, chunk_rows: int) -> Any:
     chunks = [A[start : start + step] for start in range(0, max(1, A.shape[0]), step)]
     token = dask.base.tokenize(A.shape, A.values, dict(A.indices), step)
     rows = [chunk.shape[0] for chunk in chunks]
-    return _stacked(f"from-sparse-{token}", chunks, rows, _empty(A.shape[1], A.dtype))
+    return _stacked(f"from-sparse-{token}", chunks, rows, no_rows(A.shape[1], A.dtype))
 
 
 def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
@@ -80,7 +79,7 @@ def _plan_matrices(paths: list[str], dtype: DTypeLike | None) -> tuple[list[Any]
     for path, outline in zip(paths, outlines, strict=True):
         if outline.shape[1] != width:
             raise FileError(f"{path}: has {outline.shape[1]} columns, but {paths[0]} has {width}")
-    meta = _empty(width, np.result_type(*{o.dtype for o in outlines}) if dtype is None else dtype)
+    meta = no_rows(width, np.result_type(*{o.dtype for o in outlines}) if dtype is None else dtype)
     readers = [partial(_read_matrix, *pair, meta.dtype) for pair in zip(paths, stamps, strict=True)]
     return readers, [outline.shape[0] for outline in outlines], meta
 
@@ -91,7 +90,7 @@ def _plan_texts(
     surveys = _map(partial(_svmlight_ids.survey, weighted=options.weighted), texts)
     _svmlight.refuse_tables(surveys)
     layout = options.decide(surveys)
-    meta = _empty(layout.width, "float32" if dtype is None else dtype)
+    meta = no_rows(layout.width, "float32" if dtype is None else dtype)
     readers = [partial(_read_text, seen, layout, meta.dtype) for seen in surveys]
     return readers, [seen.rows for seen in surveys], meta
 
@@ -135,74 +134,3 @@ def read(
         )
     token = dask.base.tokenize(versions, n_features, zero_based, weighted, meta.dtype, step)
     return _stacked(f"read-{token}", [(partial(in_worker, one),) for one in readers], rows, meta)
-
-
-def _predict_chunk(model: Model, chunk: Any) -> tuple[NDArray[Any], ...]:
-    server = model.open()
-    runs = server.run(chunk, server.names)
-    return tuple(
-        np.concatenate([part.values for part in parts]) for parts in zip(*runs, strict=True)
-    )
-
-
-def predict(model: Any, X: Any, *, fill: float | None = None) -> list[Any]:
-    """Run a one-input ONNX model on the rows of a dask array; return an array for each output.
-
-    `model` is a path that every worker can open, the model's bytes or an `onnx.ModelProto`. Each
-    worker opens it once, and each task uses one thread. An output with a dict for each row (ZipMap)
-    becomes a matrix with a column for each class. `fill` is as in `ctensor.onnx.InferenceSession`.
-
-    `model` may also be a `ctensor.pipeline.Pipeline` or the path of one, which is sent to the
-    workers. Then `X` holds raw rows, in a dask array, data frame, series or bag.
-    """
-    if (saved := _pipelines.saved_form(model)) is not None:
-        if fill is not None:
-            raise ValueError(
-                "fill is for ONNX models: a pipeline knows what its absent entries are"
-            )
-        return _predict_with_pipeline(saved, X)
-    if not isinstance(X, da.Array) or X.ndim != 2:
-        raise TypeError(
-            "X must be a dask array of two dimensions, as from_sparse and read give, "
-            f"not {type(X).__name__} of shape {getattr(X, 'shape', ())}"
-        )
-    sendable = Model.of(model, fill)
-    server = sendable.open()
-    server.check_width(X.shape, "X")
-    if X.numblocks[0] > 1:
-        try:
-            server.check_divisible()
-        except ValueError as error:
-            raise ValueError(f"{error}: make X one chunk, with X.rechunk({{0: -1}})") from None
-    X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
-    token = dask.base.tokenize(sendable.source, sendable.digest, sendable.fill)
-    tasks = [(_predict_chunk, f"model-{token}", (X.name, i, 0)) for i in range(X.numblocks[0])]
-    # No rows of X's own kind, so that a model which must refuse sparse rows does so now.
-    width = X.shape[1]
-    nothing = _empty(width, X.dtype) if is_sparse(X._meta) else np.zeros((0, width))
-    metas = [output.values for output in server.run(nothing, server.names)[0]]
-    return _outputs({f"model-{token}": sendable}, tasks, [X], X.chunks[0], metas)
-
-
-def _predict_with_pipeline(saved: bytes, X: Any) -> list[Any]:
-    pipeline, key = _pipelines.opened(saved), f"pipeline-{dask.base.tokenize(saved)}"
-    parts, rows = _pipelines.parts_of(X, pipeline.featurizer)
-    tasks = [(_pipelines.predict_part, key, i, part.key) for i, part in enumerate(parts)]
-    return _outputs({key: saved}, tasks, parts, rows, list(pipeline.run([]).values()))
-
-
-def _outputs(
-    shared: dict[str, Any], tasks: list[Any], inputs: list[Any], rows: Any, metas: list[Any]
-) -> list[Any]:
-    """Return an array for each item of the tasks' results. They read `shared` and `inputs`."""
-    results, blocks = f"predict-{dask.base.tokenize(*shared, inputs)}", range(len(tasks))
-    layer: dict[Any, Any] = {(results, i): (in_worker, *task) for i, task in enumerate(tasks)}
-    graph = dask.highlevelgraph.HighLevelGraph.from_collections(results, shared | layer, inputs)
-    arrays = []
-    for number, meta in enumerate(metas):
-        name, zeros = f"output{number}-{results}", (0,) * (meta.ndim - 1)
-        layer = {(name, i, *zeros): (getitem, (results, i), number) for i in blocks}
-        joined = type(graph)({**graph.layers, name: layer}, {**graph.dependencies, name: {results}})
-        chunks = rows, *((side,) for side in meta.shape[1:])
-        arrays.append(da.Array(joined, name, chunks, meta=meta))
-    return arrays
