@@ -23,6 +23,7 @@ from ctensor.onnx._graph import (
     operator,
     title,
 )
+from ctensor.onnx._rules._ensembles import MODES, read
 from ctensor.onnx._signature import Input
 from onnx import NodeProto
 
@@ -30,10 +31,9 @@ METADATA_KEY = "ctensor.fill"
 _ADVICE = "export the trees by themselves, or use ct.pipeline.from_sklearn"
 _Readers = Mapping[str, list[NodeProto]]
 
-# In the order of TreeEnsemble's codes.
-_MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
+# In the order of MODES.
 _COMPARISONS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
-_LESS = _MODES.index("BRANCH_LT")  # of the common exporters, only XGBoost's writes it
+_LESS = MODES.index("BRANCH_LT")  # of the common exporters, only XGBoost's writes it
 
 # These keep both a zero and a NaN what and where it is.
 _CARRIERS = frozenset(
@@ -204,22 +204,17 @@ def _is_xgboost(node: NodeProto) -> bool:
     if node.op_type == "TreeEnsemble":
         return _LESS in attribute(node, "nodes_modes", ())
     modes = (found.strings for found in node.attribute if found.name == "nodes_modes")
-    return _MODES[_LESS].encode() in next(modes, ())
+    return MODES[_LESS].encode() in next(modes, ())
 
 
 def _branches(node: NodeProto) -> tuple[Array, Array, Array]:
     """Of each branch: the threshold, and whether zero and NaN take the true side."""
-    modes = attribute(node, "nodes_modes")
-    if node.op_type != "TreeEnsemble":
-        codes = {mode: code for code, mode in enumerate(_MODES)}
-        modes = np.array([codes.get(mode, -1) for mode in modes])
-    names = "nodes_splits", "nodes_values_as_tensor", "nodes_values"
-    thresholds = next(found for name in names if (found := attribute(node, name)) is not None)
-    missing = attribute(node, "nodes_missing_value_tracks_true", np.zeros(len(modes))) != 0
+    branches = read(node).branches
+    modes, thresholds, missing = branches.modes, branches.thresholds, branches.missing_is_true != 0
     zero = ~missing  # a set of categories is not looked into, and counts as telling them apart
     for code, compare in enumerate(_COMPARISONS):
         zero[modes == code] = compare(0, thresholds[modes == code])
-    return thresholds[modes >= 0], zero[modes >= 0], missing[modes >= 0]
+    return thresholds, zero, missing
 
 
 def _marks() -> Array:

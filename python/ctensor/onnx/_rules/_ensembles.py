@@ -11,7 +11,7 @@ from onnx import NodeProto
 
 # In the order in which TreeEnsemble numbers them. Only the older operators have LEAF.
 _TESTS = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER"]
-_MODES = [*(f"BRANCH_{test}" for test in _TESTS), "LEAF"]
+MODES = [*(f"BRANCH_{test}" for test in _TESTS), "LEAF"]
 _AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
 _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
@@ -172,7 +172,7 @@ class _NodeIndex:
 
 
 def _older_modes(node: NodeProto) -> Array:
-    numbers = {name: number for number, name in enumerate(_MODES)}
+    numbers = {name: number for number, name in enumerate(MODES)}
     try:
         return np.array([numbers[name] for name in attribute(node, "nodes_modes", ())], np.int64)
     except KeyError as error:
@@ -192,7 +192,7 @@ def _older_weights(node: NodeProto, index: _NodeIndex, links: Array) -> Weights:
 def _read_older(node: NodeProto) -> Ensemble:
     """Leaves are listed among the nodes, and each tree starts with its root."""
     modes = _older_modes(node)
-    count, is_branch = len(modes), modes != _MODES.index("LEAF")
+    count, is_branch = len(modes), modes != MODES.index("LEAF")
     if count == 0:
         raise ValueError("it has no tree")
     trees = _list(node, "nodes_treeids", count)
