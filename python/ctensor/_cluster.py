@@ -19,7 +19,7 @@ def connect(address: str) -> Any:
 
 
 def in_worker(function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function`, on one thread if this is a worker process: Dask runs one task for each."""
+    """Call `function`, on one thread if this is a worker process: Dask runs a task on each core."""
     try:
         worker = require("distributed", "dask").get_worker()
     except ValueError:

@@ -193,10 +193,8 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
         _, own_inner, own_outer = arrays_of(block)
         np.add(own_inner, shift, out=inner[entry : entry + block.nnz], dtype=index)
         np.add(own_outer, entry, out=outer[line : line + len(own_outer)], dtype=index)
-        entry, line, shift = (
-            entry + block.nnz,
-            line + len(own_outer) - 1,
-            shift + block.shape[across],
-        )
+        entry += block.nnz
+        line += len(own_outer) - 1
+        shift += block.shape[across]
     values = np.concatenate([block.values for block in blocks])
     return sparse(compressed(layout, values, inner, outer, shape, None), format, dtype=dtype)

@@ -106,9 +106,8 @@ def streamed(format: str, streams: Sequence[Stream], matrix: Outline) -> Iterato
         yield from _compressed_lines(streams, rows, width)
         return
     with tempfile.TemporaryFile() as file:
-        for entries in (_entries if format == "coo" else _entries_of_columns)(
-            streams, matrix.shape
-        ):
+        read = _entries if format == "coo" else _entries_of_columns
+        for entries in read(streams, matrix.shape):
             _spill.append(file, entries)
         yield from _spill.in_row_order(file, matrix.dtype, range(rows), width)
 

@@ -119,9 +119,7 @@ class _Parser:
             )
         if '"' in text and table.num_rows < text.count("\n"):
             self._refuse_stray_quotes(text)
-        if (
-            len(names) == 1
-        ):  # an empty field was in quotes, since it was not skipped as a blank line
+        if len(names) == 1:  # blank lines were skipped, so an empty field was in quotes and is data
             spaces = arrow("compute").match_substring_regex(table.column(0), r"\A[ \t]+\z")
             return self._without_empty(table, spaces)
         table = self._without_headers(table)

@@ -17,7 +17,7 @@ from ctensor.io._text import suffixes
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of file. Only one of `text` can be compressed."""
+    """A kind of file. It can be compressed only if it is `text`."""
 
     suffixes: tuple[str, ...]
     text: bool

@@ -155,7 +155,7 @@ def _opened(
 ) -> Iterator[tuple[Any, _Matrix]]:
     """Open a file. Errors in the block are taken to be the file's.
 
-    Only batches come back to a chunk. For anything else, HDF5's cache is a second copy.
+    HDF5's cache of chunks is on only for batches, since nothing else reads a chunk twice.
     """
     if not isinstance(layer, str | None):
         raise TypeError(f"layer must be a str or None, not {layer!r}")

@@ -141,10 +141,8 @@ class Archive:
             axes = read("row"), read("col")
             return SparseTensor("coo", read("data"), {"coords": axes}, shape, name=name)
         check_last_pointer(pointers := read("indptr"), self.header("data").shape[0])
-        values, indices = (
-            read("data"),
-            {"inner_indices": read("indices"), "outer_indices": pointers},
-        )
+        values = read("data")
+        indices = {"inner_indices": read("indices"), "outer_indices": pointers}
         if len(shape) == 1:
             return SparseTensor("csr", values, indices, (1, *shape)).reshape(shape)
         return SparseTensor(COMPRESSED[self.format], values, indices, shape, name=name)

@@ -142,7 +142,7 @@ class Options:
     n_features: int | None = None
     zero_based: bool | None = None
     weighted: bool | None = None
-    may_assume: bool = True  # that ids start at 1; not where the result is written down
+    may_assume: bool = True  # that ids start at 1; convert and predict never assume it
 
     def __post_init__(self) -> None:
         if self.n_features is not None:

@@ -81,11 +81,8 @@ class Joined:
         else:
             part = np.atleast_1d(part) if self._singly else part
             self._check(part.ndim > axis and (self._singly or part.shape[axis] == count))
-            each, (before, after) = (
-                part.shape[axis] // count,
-                (part.shape[:axis], part.shape[axis + 1 :]),
-            )
-            shape = (*before, self._rows * each, *after)
+            each = part.shape[axis] // count
+            shape = (*part.shape[:axis], self._rows * each, *part.shape[axis + 1 :])
             if self.result is None:
                 self.result = np.empty(shape, part.dtype)
             self._check(self.result.shape == shape)

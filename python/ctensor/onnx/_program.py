@@ -143,7 +143,7 @@ class Program:
 
         This is most of what a one-row call costs outside ONNX Runtime, hence the plain loops.
         """
-        if run_options is not None and run_options.terminate:  # there may be no tail to notice
+        if run_options is not None and run_options.terminate:  # ONNX Runtime may never be called
             raise Fail("the run was stopped, because run_options.terminate is set")
         for name, function, fetch in self._steps:
             values[name] = function(fetch(values))

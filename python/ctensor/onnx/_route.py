@@ -60,7 +60,7 @@ def find_route(request: Request) -> "Route":
     shell.graph.output.extend(source.model.graph.output)
     graph = Graph(shell, ())
     batching = Batching(graph, request.ranks)
-    batching.obstacle = "the same"
+    batching.obstacle = "what makes its input dense"
     return _dense_route(request, graph, batching, dict.fromkeys(request.ranks, reason))
 
 

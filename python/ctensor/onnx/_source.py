@@ -56,7 +56,7 @@ class Source:
         except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
             raise ValueError(f"ONNX Runtime cannot load {self.name}: {error}") from error
         self.run = _quick_run(self.original)
-        self._folder = None if isinstance(content, bytes) else content  # lasts as long as we do
+        self._folder = None if isinstance(content, bytes) else content  # deleted with this object
         self.obstacle: str | None = None
         self._adopt_options()
         overridable = {arg.name for arg in self.original.get_overridable_initializers()}
