@@ -55,9 +55,8 @@ static int read_threshold(PyObject *object, ct_top_rule *rule) {
 
 /* A SparseTensor for any sparse tensor or Plan. */
 static PyObject *read_sparse(PyObject *module, PyObject *object, const char *name) {
-    if (ct_py_plan_of(object)) return ct_py_plan_to_sparse(object);
-    if (ct_py_is_sparse(object) || ct_py_is_any_sparse(object))
-        return ct_py_as_sparse(ct_py_module_state(module), object);
+    if (ct_py_plan_of(object) || ct_py_is_any_sparse(object))
+        return ct_py_as_unpacked(ct_py_module_state(module), object);
     ct_py_wrong_type(name, "sparse (see ctensor.sparse)", object);
     return NULL;
 }
@@ -240,9 +239,7 @@ static PyObject *matmul_masked(PyObject *module, PyObject *args, PyObject *kwarg
         return PyErr_Format(PyExc_TypeError,
                             "A and B must be both sparse or both dense, but only %s is sparse",
                             is_sparse ? "A" : "B");
-    CT_REF(PyObject) mask = ct_py_plan_of(given_mask)
-                                ? ct_py_plan_to_sparse(given_mask)
-                                : ct_py_as_sparse(ct_py_module_state(module), given_mask);
+    CT_REF(PyObject) mask = ct_py_as_unpacked(ct_py_module_state(module), given_mask);
     CT_SCOPED(ct_sparse) out = {0};
     if (!mask || (is_sparse ? mask_sparse(&out, module, a, b, ct_py_sparse_of(mask))
                             : mask_dense(&out, a, b, ct_py_sparse_of(mask))) < 0)

@@ -1,6 +1,9 @@
 /* The life of a Plan object, and what it keeps. */
 #include "binding/products/products.h"
 
+/* For each entry, in the units of base/threads.h. */
+enum { PACKING_WORK = 8, UNPACKING_WORK = 4 };
+
 void ct_py_plan_dealloc(PyObject *self) {
     ct_plan_release(&((ct_py_plan *)self)->plan);
     Py_XDECREF(atomic_load(&((ct_py_plan *)self)->transposed));
@@ -19,9 +22,10 @@ PyObject *ct_py_pack(PyObject *source) {
     ct_plan *plan = &((ct_py_plan *)self)->plan;
     const ct_plan *other = ct_py_plan_of(source);
     ct_error error;
-    int failed = other ? CT_RUN(8 * other->nnz, ct_plan_transpose(plan, other, &error), &error)
-                       : CT_RUN(8 * ct_sparse_work(ct_py_sparse_of(source)),
-                                ct_plan_new(plan, ct_py_sparse_of(source), &error), &error);
+    int failed =
+        other ? CT_RUN(PACKING_WORK * other->nnz, ct_plan_transpose(plan, other, &error), &error)
+              : CT_RUN(PACKING_WORK * ct_sparse_work(ct_py_sparse_of(source)),
+                       ct_plan_new(plan, ct_py_sparse_of(source), &error), &error);
     return failed ? NULL : Py_NewRef(self);
 }
 
@@ -39,8 +43,12 @@ PyObject *ct_py_plan_transposed(PyObject *plan) {
 PyObject *ct_py_plan_to_sparse(PyObject *plan) {
     CT_SCOPED(ct_sparse) out = {0};
     ct_error error;
-    if (CT_RUN(4 * ct_py_plan_of(plan)->nnz, ct_plan_to_sparse(&out, ct_py_plan_of(plan), &error),
-               &error) < 0)
+    if (CT_RUN(UNPACKING_WORK * ct_py_plan_of(plan)->nnz,
+               ct_plan_to_sparse(&out, ct_py_plan_of(plan), &error), &error) < 0)
         return NULL;
     return ct_py_sparse_wrap(ct_py_state_of(plan), &out, NULL);
+}
+
+PyObject *ct_py_as_unpacked(ct_py_state *state, PyObject *object) {
+    return ct_py_plan_of(object) ? ct_py_plan_to_sparse(object) : ct_py_as_sparse(state, object);
 }

@@ -247,11 +247,9 @@ static PyObject *multiply_dense(const product_call *call) {
 
 static PyObject *multiply_sparse(ct_py_state *state, PyObject *left_object,
                                  PyObject *right_object) {
-    CT_REF(PyObject) left = ct_py_plan_of(left_object) ? ct_py_plan_to_sparse(left_object)
-                                                       : ct_py_as_sparse(state, left_object);
+    CT_REF(PyObject) left = ct_py_as_unpacked(state, left_object);
     if (!left) return NULL;
-    CT_REF(PyObject) right = ct_py_plan_of(right_object) ? ct_py_plan_to_sparse(right_object)
-                                                         : ct_py_as_sparse(state, right_object);
+    CT_REF(PyObject) right = ct_py_as_unpacked(state, right_object);
     if (!right) return NULL;
     const ct_sparse *a = ct_py_sparse_of(left), *b = ct_py_sparse_of(right);
     if (check_rank(a) < 0 || check_rank(b) < 0) return NULL;

@@ -27,6 +27,9 @@ PyObject *ct_py_plan_transposed(PyObject *plan);
 /* The SparseTensor that a Plan stands for. */
 PyObject *ct_py_plan_to_sparse(PyObject *plan);
 
+/* ct_py_as_sparse, which here takes a Plan too. */
+PyObject *ct_py_as_unpacked(ct_py_state *state, PyObject *object);
+
 /* ---- products.c ---- */
 
 /* left @ right, where either is a SparseTensor or a Plan. May return NotImplemented. */
