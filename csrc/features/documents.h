@@ -24,7 +24,7 @@ typedef struct {
     ct_key_map map;
 } ct_analyzer;
 
-/* What analysing so many bytes costs, in the units of base/pool.h. */
+/* What analysing so many bytes costs, in the units of base/threads.h. */
 int64_t ct_analysis_work(const ct_analyzer *analyzer, int64_t bytes);
 
 /* A row for each document. */

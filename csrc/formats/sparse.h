@@ -94,7 +94,7 @@ CT_INLINE bool ct_line_bounds(const ct_sparse *a, int64_t line, int64_t *start, 
     return (uint64_t)*start <= (uint64_t)*end && (uint64_t)*end <= (uint64_t)a->inner.length;
 }
 
-/* What a pass over `a` costs, in the units of base/pool.h. */
+/* What a pass over `a` costs, in the units of base/threads.h. */
 static inline int64_t ct_sparse_work(const ct_sparse *a) {
     return a->values.length + a->outer.length;
 }

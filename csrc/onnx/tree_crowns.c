@@ -1,3 +1,6 @@
+/* The nodes of all crowns that test one slot are sorted by their cuts into a ladder, and each is a
+ * rung. An entry climbs it as far as its key reaches, and each rung that it passes closes exits of
+ * one tree. A landing holds the effect of all the rungs below it, so a long climb starts there. */
 #include "onnx/tree_crowns.h"
 
 #include <stdlib.h>

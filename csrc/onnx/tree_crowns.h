@@ -14,7 +14,7 @@ typedef struct {
     ct_array exits; /* of ct_tree_place: exit 0 of each tree, then exit 1, ... */
     ct_array ladders, rungs, landings, landing_masks; /* see tree_crowns.c */
     int64_t first_tree, trees;
-    int64_t saving; /* about what the walking costs that the crowns spare a row */
+    int64_t saving; /* the cost of the walking that the crowns spare one row, roughly */
     bool whole;     /* every exit is a leaf */
 } ct_tree_crowns;
 

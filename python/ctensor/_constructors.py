@@ -145,11 +145,11 @@ def block_array(
     if not grid:
         return sparse(_no_entries((0, 0), np.float64), format or "csr", dtype=dtype)
     common = np.result_type(*{block.dtype for block in grid.values()})
-    bands = [
-        _band([grid.get((i, j)) for j in range(len(widths))], height, widths, common)
+    joined = [
+        _block_row([grid.get((i, j)) for j in range(len(widths))], height, widths, common)
         for i, height in enumerate(heights)
     ]
-    return sparse(vstack(bands) if len(bands) > 1 else bands[0], format or "csr", dtype=dtype)
+    return sparse(vstack(joined) if len(joined) > 1 else joined[0], format or "csr", dtype=dtype)
 
 
 def _sides(grid: dict[tuple[int, int], SparseTensor], axis: int, count: int) -> list[int]:
@@ -164,7 +164,9 @@ def _sides(grid: dict[tuple[int, int], SparseTensor], axis: int, count: int) -> 
     return [found.get(line, 0) for line in range(count)]
 
 
-def _band(blocks: Sequence[Any], height: int, widths: Sequence[int], dtype: Any) -> SparseTensor:
+def _block_row(
+    blocks: Sequence[Any], height: int, widths: Sequence[int], dtype: Any
+) -> SparseTensor:
     """One row of blocks. Each run of missing ones counts as one, so that many cost no more."""
     parts = []
     for missing, run in groupby(zip(blocks, widths, strict=True), lambda pair: pair[0] is None):

@@ -5,12 +5,13 @@
 #include "ops/builders/kron.h"
 
 /* A view of an array in `pair`, which is (offset, values), for as long as that lives. */
-static int read_diagonal(ct_diagonal *out, PyObject *pair, ct_dtype dtype) {
+static int read_diagonal(ct_diagonal_values *out, PyObject *pair, ct_dtype dtype) {
     long long offset;
     PyArrayObject *array;
     if (!PyTuple_Check(pair)) return ct_py_wrong_type("a diagonal", "a tuple", pair);
     if (!PyArg_ParseTuple(pair, "LO!", &offset, &PyArray_Type, &array)) return -1;
-    *out = (ct_diagonal){offset, {.data = PyArray_DATA(array), .length = PyArray_SIZE(array)}};
+    *out =
+        (ct_diagonal_values){offset, {.data = PyArray_DATA(array), .length = PyArray_SIZE(array)}};
     if (ct_py_dtype_from_descr(PyArray_DESCR(array), "a diagonal", &out->values.dtype) < 0)
         return -1;
     if (out->values.dtype == dtype && PyArray_ISCARRAY_RO(array)) return 0;
@@ -30,10 +31,10 @@ static PyObject *from_diagonals(PyObject *module, PyObject *args) {
     int64_t count = PyTuple_Size(pairs);
     CT_SCOPED(ct_array) room = {0};
     ct_error error;
-    if (ct_py_check(ct_array_new(&room, CT_U8, count * (int64_t)sizeof(ct_diagonal), &error),
+    if (ct_py_check(ct_array_new(&room, CT_U8, count * (int64_t)sizeof(ct_diagonal_values), &error),
                     &error) < 0)
         return NULL;
-    ct_diagonal *diagonals = room.data;
+    ct_diagonal_values *diagonals = room.data;
     for (int64_t i = 0; i < count; i++)
         if (read_diagonal(&diagonals[i], PyTuple_GetItem(pairs, i), dtype) < 0) return NULL;
     CT_SCOPED(ct_sparse) out = {0};

@@ -4,7 +4,7 @@
 #include "formats/validate.h"
 #include "ops/random.h"
 
-/* Nanoseconds for each entry, in the units of base/pool.h. */
+/* Nanoseconds for each entry, in the units of base/threads.h. */
 enum { WORK_PER_ENTRY = 32 };
 
 /* A Python int that stands for `seed`: itself, the system's entropy or a Generator's next draw. */

@@ -238,7 +238,7 @@ static bool same_structure(const ct_sparse *a, const ct_sparse *b) {
 }
 
 /* Whether two tensors list the same places in the same order, as C and C * 2 do. */
-static bool are_twins(const ct_sparse *a, const ct_sparse *b) {
+static bool list_same_places(const ct_sparse *a, const ct_sparse *b) {
     return a->format == b->format && a->format != CT_BSR && ct_sparse_is_private(a) &&
            ct_sparse_is_private(b) && same_structure(a, b);
 }
@@ -253,7 +253,7 @@ static ct_status guard_both(ct_sparse *x, ct_sparse *y, const ct_sparse *a, cons
 ct_status ct_sparse_align(ct_sparse *out, ct_array *b_values, const ct_sparse *a,
                           const ct_sparse *b, bool for_product, ct_error *error) {
     CT_SCOPED(ct_sparse) x = {0}, y = {0};
-    if (!a->canonical && are_twins(a, b)) {
+    if (!a->canonical && list_same_places(a, b)) {
         CT_TRY(ct_sparse_distinct(out, a, a->format, error));
         if (out->values.buffer == a->values.buffer) { /* nothing had to be summed or moved */
             *b_values = ct_array_share(&b->values);

@@ -10,15 +10,15 @@ enum { STRIP_ENTRIES = 2048 };
 
 typedef struct {
     ct_sparse *out;
-    const ct_diagonal *diagonals;
+    const ct_diagonal_values *diagonals;
     int64_t count, tasks;
 } filling;
 
-static int64_t first_row(const ct_diagonal *diagonal) {
+static int64_t first_row(const ct_diagonal_values *diagonal) {
     return ct_max(-diagonal->offset, 0);
 }
 
-static int64_t end_row(const ct_diagonal *diagonal, const int64_t *shape) {
+static int64_t end_row(const ct_diagonal_values *diagonal, const int64_t *shape) {
     return first_row(diagonal) +
            ct_min(shape[0] - first_row(diagonal), shape[1] - ct_max(diagonal->offset, 0));
 }
@@ -36,7 +36,7 @@ CT_INLINE void fill_strip(ct_dtype width, int64_t size, const filling *job, stri
     for (int64_t i = 0; i < s.rows; i++)
         ct_set_index(outer, s.row + i + 1, s.first_entry + (i + 1) * across);
     for (int64_t d = s.low; d < s.high; d++) {
-        const ct_diagonal from = job->diagonals[d];
+        const ct_diagonal_values from = job->diagonals[d];
         int64_t at = s.first_entry + d - s.low, skipped = s.row - first_row(&from);
         for (int64_t i = 0; i < s.rows; i++)
             ct_set_index(inner, at + i * across, s.row + i + from.offset);
@@ -50,11 +50,11 @@ CT_INLINE void fill_strip(ct_dtype width, int64_t size, const filling *job, stri
 static ct_status fill_rows(void *context, int64_t task, int worker, ct_error *error) {
     (void)worker, (void)error;
     const filling *job = context;
-    const ct_diagonal *diagonals = job->diagonals;
+    const ct_diagonal_values *diagonals = job->diagonals;
     const int64_t *shape = job->out->shape;
     int64_t last = ct_split_point(shape[0], job->tasks, task + 1);
     strip s = {ct_split_point(shape[0], job->tasks, task), .low = job->count, .high = job->count};
-    for (const ct_diagonal *d = diagonals; d < diagonals + job->count; d++)
+    for (const ct_diagonal_values *d = diagonals; d < diagonals + job->count; d++)
         s.first_entry += ct_max(ct_min(s.row, end_row(d, shape)) - first_row(d), 0);
     while (s.row < last) {
         while (s.low > 0 && first_row(&diagonals[s.low - 1]) <= s.row)
@@ -72,9 +72,10 @@ static ct_status fill_rows(void *context, int64_t task, int worker, ct_error *er
     return CT_OK;
 }
 
-static ct_status count_entries(int64_t *entries, const int64_t *shape, const ct_diagonal *diagonals,
-                               int64_t count, ct_error *error) {
-    for (const ct_diagonal *d = diagonals; d < diagonals + count; d++) {
+static ct_status count_entries(int64_t *entries, const int64_t *shape,
+                               const ct_diagonal_values *diagonals, int64_t count,
+                               ct_error *error) {
+    for (const ct_diagonal_values *d = diagonals; d < diagonals + count; d++) {
         if (d->offset < -shape[0] || d->offset > shape[1])
             return ct_fail(error, CT_INVALID, "offset %" PRId64 " lies outside shape %s", d->offset,
                            ct_format_shape(2, shape).text);
@@ -92,7 +93,7 @@ static ct_status count_entries(int64_t *entries, const int64_t *shape, const ct_
 }
 
 static ct_status build_rows(ct_sparse *out, const int64_t *shape, ct_dtype dtype, int64_t entries,
-                            const ct_diagonal *diagonals, int64_t count, ct_error *error) {
+                            const ct_diagonal_values *diagonals, int64_t count, ct_error *error) {
     CT_TRY(ct_compressed_new(out, CT_CSR, dtype, shape[0], shape[1], entries, error));
     out->canonical = true;
     int threads = ct_threads_for(ct_sparse_work(out));
@@ -101,17 +102,17 @@ static ct_status build_rows(ct_sparse *out, const int64_t *shape, ct_dtype dtype
 }
 
 ct_status ct_sparse_from_diagonals(ct_sparse *out, ct_format format, const int64_t *shape,
-                                   ct_dtype dtype, const ct_diagonal *diagonals, int64_t count,
-                                   ct_error *error) {
+                                   ct_dtype dtype, const ct_diagonal_values *diagonals,
+                                   int64_t count, ct_error *error) {
     int64_t entries = 0;
     CT_TRY(count_entries(&entries, shape, diagonals, count, error));
     if (format != CT_CSC) return build_rows(out, shape, dtype, entries, diagonals, count, error);
     CT_SCOPED(ct_array) room = {0};
     CT_SCOPED(ct_sparse) turned = {0};
-    CT_TRY(ct_array_new(&room, CT_U8, count * (int64_t)sizeof(ct_diagonal), error));
-    ct_diagonal *mirrored = room.data;
+    CT_TRY(ct_array_new(&room, CT_U8, count * (int64_t)sizeof(ct_diagonal_values), error));
+    ct_diagonal_values *mirrored = room.data;
     for (int64_t d = 0; d < count; d++)
-        mirrored[count - 1 - d] = (ct_diagonal){-diagonals[d].offset, diagonals[d].values};
+        mirrored[count - 1 - d] = (ct_diagonal_values){-diagonals[d].offset, diagonals[d].values};
     const int64_t sides[] = {shape[1], shape[0]};
     CT_TRY(build_rows(&turned, sides, dtype, entries, mirrored, count, error));
     return ct_sparse_transpose(out, &turned, error);

@@ -23,5 +23,5 @@ typedef struct {
 
 ct_status ct_sparse_subscript(ct_sparse *out, const ct_subscript *key, ct_error *error);
 
-/* Roughly what that costs, in the units of base/pool.h. */
+/* Roughly what that costs, in the units of base/threads.h. */
 int64_t ct_subscript_work(const ct_subscript *key);

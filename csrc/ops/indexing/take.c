@@ -268,15 +268,15 @@ static ct_status take_across(ct_sparse *out, const ct_sparse *a, int axis,
 /* For a run of rows, unpacks only the blocks that hold them. */
 static ct_status take_from_blocks(ct_sparse *out, const ct_sparse *a, int axis,
                                   const ct_selection *chosen, ct_error *error) {
-    CT_SCOPED(ct_sparse) band = {0};
+    CT_SCOPED(ct_sparse) held = {0};
     CT_SCOPED(ct_sparse) rows = {0};
     ct_selection within = *chosen;
     if (axis == 0 && is_run(chosen)) {
         int64_t height = a->block[0], first = chosen->start / height;
         int64_t stop = ct_ceil_div(chosen->start + chosen->count, height);
-        CT_TRY(ct_sparse_slice_lines(&band, a, first, stop, error));
+        CT_TRY(ct_sparse_slice_lines(&held, a, first, stop, error));
         within.start -= first * height;
-        a = &band;
+        a = &held;
     }
     CT_TRY(ct_sparse_convert(&rows, a, CT_CSR, NULL, error));
     return ct_sparse_take(out, &rows, axis, &within, error);

@@ -84,7 +84,7 @@ static inline bool ct_accumulator_has_more(const ct_accumulator *acc) {
 }
 
 /* Writes some more of the row's non-zero entries, and returns how many. The caller may raise
- * `sieve.bar` between calls, to any value that no later column would count for merely reaching. */
+ * `sieve.bar` between calls, to any score that a later column must exceed to be of use. */
 int64_t ct_accumulator_next(ct_accumulator *acc, int32_t *columns, void *values);
 
 /* For CT_CHOSEN_SUMS: adds a row's sums to `sums`, at least for the columns before `stop`. It is

@@ -129,7 +129,7 @@ ct_status ct_round_sums(ct_sparse *sums, ct_dtype dtype, ct_error *error) {
     return retype(&sums->values, dtype, error);
 }
 
-/* ---- There ---- */
+/* ---- From the operands to the factors ---- */
 
 static bool has_few_columns(const ct_sparse *b) {
     return ct_is_vast(b->shape[1], b->values.length) || b->shape[1] > INT32_MAX;
@@ -188,7 +188,7 @@ ct_status ct_factors_squeeze(ct_sparse *out, const ct_factors *factors, const ct
     return ct_sparse_canonical(out, &kept, CT_CSR, error);
 }
 
-/* ---- And back ---- */
+/* ---- From the sums to the result ---- */
 
 static void restore(ct_array to, ct_array labels, const ct_array *ids) {
     for (int64_t p = 0; p < to.length; p++) {
