@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import threading
 import time
 from contextlib import nullcontext
@@ -35,6 +36,7 @@ def test_ctrl_c_stops_a_product():
             time.sleep(0.001)
         _thread.interrupt_main()
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     ct.set_num_threads(1)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):

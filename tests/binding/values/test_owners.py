@@ -52,8 +52,10 @@ def test_overwritten_segments_are_not_pickled():
 
 def test_numpy_cannot_resize_what_a_tensor_made():
     for view in (t := ct.Tensor([1.0, 2])).numpy(), (A := ct.sparse(t) * 2).values:
-        with pytest.raises(ValueError, match="cannot resize"):
-            view.base.resize(0, refcheck=False)
+        while isinstance(view, np.ndarray):
+            with pytest.raises(ValueError, match="cannot resize"):
+                view.resize(0, refcheck=False)
+            view = view.base
     assert A.sum() == 2 * t.sum() == 6
 
 
