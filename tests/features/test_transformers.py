@@ -224,6 +224,45 @@ def test_a_scaler_widens_the_frames_that_scikit_learn_widens(rng, dtype, library
     assert_matches(fitted, X)
 
 
+def narrow_tables(rng):
+    X = pd.DataFrame(rng.normal(3, 9, (40, 2)), columns=["a", "b"]).astype("f4")
+    counts = rng.integers(0, 99, 40)
+    return {
+        "array": X.to_numpy(),
+        "float32": X,
+        "nullable": X.astype("Float32"),
+        "arrow": X.astype("float32[pyarrow]"),
+        "beside float64": X.astype({"b": "f8"}),
+        "beside int16": X.assign(b=counts.astype("i2")),
+        "beside nullable": X.assign(b=pd.array(counts, "Int16")),
+        "beside bool": X.assign(b=counts > 50),
+        "polars": pl.from_pandas(X),
+        "polars beside float64": pl.from_pandas(X.astype({"b": "f8"})),
+    }
+
+
+ARCSINH = pre.FunctionTransformer(np.arcsinh, feature_names_out="one-to-one")
+FIRST_STEPS = {
+    "identity": pre.FunctionTransformer(),
+    "ufunc": ARCSINH,
+    "binarizer": pre.Binarizer(threshold=0.3),
+    "imputer": SimpleImputer(strategy="constant"),
+    "selector": select.VarianceThreshold(),
+    "dropping selector": select.VarianceThreshold(30),
+    "one passed on": make_column_transformer((ARCSINH, [0]), ("passthrough", [0])),
+    "two passed on": make_column_transformer((pre.MaxAbsScaler(), [0]), ("passthrough", [1, 0])),
+}
+
+
+@pytest.mark.parametrize("first", FIRST_STEPS)
+@pytest.mark.parametrize("library", ["default", "pandas", "polars"])
+def test_each_step_computes_in_scikit_learns_dtype(rng, first, library):
+    for X in narrow_tables(rng).values():
+        for second in (pre.StandardScaler(), pre.Normalizer("max")):
+            steps = make_pipeline(clone(FIRST_STEPS[first]), second)
+            assert_matches(steps.set_output(transform=library).fit(X), X)
+
+
 def test_columns_and_names(rng):
     frame = customers(rng).assign(tags=[{"a": 1}] * 80, text="some words")
     fitted = make_column_transformer(

@@ -6,13 +6,24 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor.features._encoders import Bins, Categories, Lookup
 from ctensor.features._errors import CellError
 from ctensor.features._imputer import Imputer
-from ctensor.features._inputs import Frame, Table, as_array, as_sparse, as_table, columns_of
+from ctensor.features._inputs import (
+    FOR_FLOATS,
+    NEVER,
+    Frame,
+    Table,
+    as_array,
+    as_sparse,
+    as_table,
+    columns_of,
+    is_narrow,
+)
 from ctensor.features._numbers import Flatten, Numbers, Projection, Selection
 from ctensor.features._sources import Documents, Records
 from ctensor.features._stage import Recipe, Stage, Use, Uses
@@ -102,17 +113,33 @@ class _Stacked(Stage):
             return self._finish(_ctensor.hstack([*map(self._as_sparse, tables, self._starts)]))
         if self._frame:
             columns = [column for table in tables for column in columns_of(table)]
-            frame = Frame.of(columns, tables[0].shape[0])
-            passed_on = (table for table in tables if isinstance(table, Frame))
-            frame.widens = self._frame == "polars" or any(t.scaled_widely(None) for t in passed_on)
-            return self._finish(frame)
-        return self._finish(np.hstack([as_array(table) for table in tables]))
+            widening = [when for table in tables for when in _widening(table)]
+            frame = Frame.of(columns, tables[0].shape[0]).with_widening(widening)
+            return self._finish(frame.moved_to(self._frame))
+        return self._finish(np.hstack(list(map(_as_stacked, tables))))
 
     def _as_sparse(self, table: Table, start: int) -> SparseTensor:
         try:
             return as_sparse(table)
         except CellError as error:
             raise self.traced(error._in_column(start + error.column)) from None
+
+
+def _widening(table: Table) -> list[int]:
+    return table.widening() if isinstance(table, Frame) else [NEVER] * table.shape[1]
+
+
+def _as_stacked(table: Table) -> NDArray[Any]:
+    """As numpy.hstack reads a table. Where pandas gives it objects, those count as float64."""
+    if not isinstance(table, Frame):
+        return as_array(table)
+    if table.shape[1] == 1:
+        return as_array(table.with_widening([NEVER]))
+    values = as_array(table)
+    if is_narrow(values.dtype, "iuf") and FOR_FLOATS not in table.widening():
+        has_bools = any(column.dtype == bool for column in columns_of(table))
+        return values.astype(np.float64) if has_bools else values
+    return values
 
 
 class Union(_Stacked):

@@ -18,6 +18,11 @@ from ctensor.features._errors import CellError, CellTypeError
 
 NONE, NAN = 1, 2  # the kinds of gap
 
+# When a column makes scikit-learn widen a float32 table: never in an array or with numpy's dtypes,
+# for estimators that ask for floats in polars, and always with pandas' nullable dtypes. Its Arrow
+# dtypes widen too, but a ufunc turns those into numpy's.
+NEVER, FOR_FLOATS, UNTIL_UFUNC, ALWAYS = range(4)
+
 
 def as_items(inputs: Any, what: str) -> Iterable[Any]:
     """Return the Python objects in a batch of `what`, such as "documents"."""
@@ -49,16 +54,16 @@ class Frame:
     ) -> None:
         self._source, self._positions = source, positions
         self.names, self.shape = names, (rows, len(names))
-        # What training saw, where that is known: the narrow dtypes by name, and `scaled_widely`.
+        # What training saw, where that is known: the narrow dtypes, and `widening`, by name.
         self.dtypes: Mapping[Any, np.dtype[Any]] = {}
-        self.widens: bool | None = None
+        self.widens: Mapping[Any, int] | None = None
 
     @staticmethod
     def of(columns: list[NDArray[Any]], rows: int) -> "Frame":
         """Return a frame of vectors that keep their own dtypes."""
         names = range(len(columns))
         frame = Frame(columns, rows, names, {name: name for name in names})
-        frame.widens = False
+        frame.widens = {}
         return frame
 
     def with_names(self, names: Sequence[Any]) -> "Frame":
@@ -84,10 +89,49 @@ class Frame:
         """Return each column in its library's own type."""
         return [self._column(name) for name in self.names]
 
+    def present(self) -> list[int]:
+        """Return the positions of the columns that the table has."""
+        return [i for i, name in enumerate(self.names) if name in self._positions]
+
     def whole(self) -> Any:
         """Return the pandas frame, if this is all of one and in its order."""
         is_all = self.shape[1] == len(self._positions) and self.names == list(self._positions)
         return self._source if is_all and hasattr(type(self._source), "iloc") else None
+
+    def widening(self) -> list[int]:
+        """Return when each column widens the table, from NEVER to ALWAYS."""
+        if self.widens is not None:
+            return [self.widens.get(name, NEVER) for name in self.names]
+        if (library := library_of(self._source)) == "pandas":
+            return [
+                _widening_in_pandas(self._column(name)) if name in self._positions else NEVER
+                for name in self.names
+            ]
+        return [FOR_FLOATS if library == "polars" else NEVER] * self.shape[1]
+
+    def with_widening(self, widening: Iterable[int]) -> "Frame":
+        """Return the same columns, with another `widening`."""
+        frame = self.with_names(self.names)
+        frame.widens = dict(zip(self.names, widening, strict=True))
+        return frame
+
+    def moved_to(self, library: str) -> "Frame":
+        """Return the columns as "polars" or "pandas" would hold them."""
+        if library == "polars":
+            return self.with_widening([FOR_FLOATS] * self.shape[1])
+        if FOR_FLOATS not in (widening := self.widening()):
+            return self
+        return self.with_widening(NEVER if when == FOR_FLOATS else when for when in widening)
+
+    def array_dtype(self) -> np.dtype[Any]:
+        """Return the dtype of one array of all columns, read or not. Text counts as float64."""
+        if self.dtypes:
+            dtypes = [self.dtypes.get(name, np.dtype(float)) for name in self.names]
+        else:
+            dtypes = [column.dtype for column in columns_of(self[:, self.present()])]
+        if _is_nullable(self) or any(one.kind not in "biuf" for one in dtypes):
+            return np.dtype(float)
+        return np.result_type(*set(dtypes))
 
     def scaled_widely(self, fitted_single: bool | None) -> bool:
         """Whether a scaler computes on these columns in float64 even if they are float32.
@@ -96,11 +140,19 @@ class Frame:
         be a copy of the frame that was trained on, so the scaler's own dtype decides if it has one.
         """
         if self.widens is not None:
-            return self.widens
+            return any(self.widening())
         library = library_of(self._source)
-        if library == "pandas" and all(isinstance(c.dtype, np.dtype) for c in self.columns()):
+        if library == "pandas" and not any(self.widening()):
             return False
         return library in ("pandas", "polars") if fitted_single is None else not fitted_single
+
+
+def _widening_in_pandas(column: Any) -> int:
+    if isinstance(column.dtype, np.dtype) or column.dtype.kind not in "biuf":
+        return NEVER
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return UNTIL_UFUNC
+    return FOR_FLOATS if hasattr(column, "sp_values") else ALWAYS
 
 
 def _no_column(name: Any, names: list[Any]) -> ValueError:
@@ -263,7 +315,21 @@ def as_array(table: Table) -> NDArray[Any]:
         return table.toarray() if isinstance(table, SparseTensor) else table
     columns = columns_of(table)
     numeric = all(column.dtype.kind in "biuf" for column in columns)
-    return np.array(columns, None if numeric else object).T
+    return _widened(np.array(columns, None if numeric else object).T, table)
+
+
+def is_narrow(dtype: np.dtype[Any], kinds: str = "biuf") -> bool:
+    """Whether it is of one of the `kinds`, and smaller than Python's numbers."""
+    return dtype.kind in kinds and dtype.itemsize < 8
+
+
+def _is_nullable(frame: Frame) -> bool:
+    return any(when >= UNTIL_UFUNC for when in frame.widening())
+
+
+def _widened(values: NDArray[Any], source: Frame) -> NDArray[Any]:
+    narrow = is_narrow(values.dtype, "iuf")
+    return values.astype(np.float64) if narrow and _is_nullable(source) else values
 
 
 def _real(values: NDArray[Any], column: int | None) -> NDArray[Any]:
@@ -305,7 +371,7 @@ def as_numbers(table: Table) -> NDArray[Any] | SparseTensor:
     whole = None if columns[0].flags.contiguous else table.whole()
     if whole is not None and {column.dtype for column in given} == {columns[0].dtype}:
         return _real(np.asarray(whole), None)
-    return np.array(columns).T
+    return _widened(np.array(columns).T, table)
 
 
 def as_sparse(table: Table) -> SparseTensor:

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
-from ctensor.features._inputs import Table, as_numbers, as_table
+from ctensor._interop.columns import read_column
+from ctensor.features._inputs import (
+    FOR_FLOATS,
+    Frame,
+    Table,
+    as_array,
+    as_numbers,
+    as_table,
+    is_narrow,
+)
 from ctensor.features._stage import Recipe, Stage, Uses
 from ctensor.features._steps import Final
 
@@ -57,11 +66,16 @@ class Picker:
 
 
 class Selection(Stage):
-    """Keeps the columns `kept`, as the feature selectors do."""
+    """Keeps the columns `kept`, as the feature selectors do.
+
+    They first make one array of all columns, unless `set_output` asks for a `frame` and they are
+    given one of pandas.
+    """
 
     def __init__(self, recipe: Recipe, final: Final) -> None:
         super().__init__(recipe, final)
         self._pick = Picker(recipe["kept"], self.input_width)
+        self._frame = recipe.get("frame")
 
     def origin(self, column: int) -> int:
         return self._pick.kept[column]
@@ -73,7 +87,26 @@ class Selection(Stage):
         return {self.origin(i): use for i, use in uses.items() if self._steps.keep_values}
 
     def run(self, inputs: Any) -> Table:
-        return self._finish(self._pick(as_table(inputs, self.input_width, self.input_names)))
+        table = as_table(inputs, self.input_width, self.input_names)
+        kept = self._pick(table)
+        if isinstance(table, Frame) and (not self._frame or FOR_FLOATS in kept.widening()):
+            kept = _in_one_dtype(kept, table)
+        return self._finish(kept)
+
+
+def _in_one_dtype(kept: Frame, whole: Frame) -> Table:
+    """Return the `kept` columns as an array of the `whole` table would hold them."""
+    columns = kept.columns()
+    if any(hasattr(column, "sp_values") for column in columns):
+        return kept
+    if not any(is_narrow(read_column(column).dtype) for column in columns):
+        return kept
+    values = as_array(kept)
+    return (
+        values.astype(np.result_type(values, whole.array_dtype()))
+        if is_narrow(values.dtype)
+        else values
+    )
 
 
 class Projection(Stage):

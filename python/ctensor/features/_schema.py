@@ -7,7 +7,7 @@ import numpy as np
 
 from ctensor._ctensor import SparseTensor
 from ctensor._interop.columns import read_column
-from ctensor.features._inputs import Frame, Table, as_fitted, as_table
+from ctensor.features._inputs import Frame, Table, as_fitted, as_table, is_narrow
 from ctensor.features._stage import Recipe, Stage, Use, Uses
 
 
@@ -58,20 +58,18 @@ class Schema:
         self._everywhere = np.dtype(dtypes) if isinstance(dtypes, str) else None
         pairs = [] if isinstance(dtypes, str) else dtypes
         self._dtypes = {position: np.dtype(name) for position, name in pairs}
-        self._widens = sampled["widens"] if sampled else None
+        self._widening = dict(sampled["widens"]) if sampled else {}
         self.is_narrow = bool(dtypes)
 
     def of_sample(self, sample: Any) -> Recipe:
         """Return the `sampled` argument for this sample."""
         table = as_table(sample, self._stage.input_width, self._stage.input_names)
         if not isinstance(table, Frame):
-            return {"dtypes": table.dtype.name if _is_narrow(table.dtype) else [], "widens": False}
-        used = list(self._stage.used())
-        dtypes = [read_column(table[:, i]).dtype for i in used]
-        narrow = [i for i, dtype in zip(used, dtypes, strict=True) if _is_narrow(dtype)]
+            return {"dtypes": table.dtype.name if is_narrow(table.dtype) else [], "widens": []}
+        dtypes = {i: read_column(table[:, i]).dtype for i in table.present()}
         return {
-            "dtypes": [[i, d.name] for i, d in zip(used, dtypes, strict=True) if i in narrow],
-            "widens": bool(narrow) and table[:, narrow].scaled_widely(None),
+            "dtypes": [[i, dtype.name] for i, dtype in dtypes.items() if is_narrow(dtype)],
+            "widens": [[i, when] for i, when in enumerate(table.widening()) if when],
         }
 
     def as_fitted(self, inputs: Any) -> Table:
@@ -82,7 +80,7 @@ class Schema:
             table.dtypes = {
                 table.names[i]: dtype for i, dtype in dtypes.items() if dtype is not None
             }
-            table.widens = self._widens
+            table.widens = {table.names[i]: when for i, when in self._widening.items()}
         elif not isinstance(table, SparseTensor) and table.dtype == object:
             if self._everywhere is not None:
                 return as_fitted(table, self._everywhere)
@@ -98,7 +96,3 @@ class Schema:
             categories = tuple(dict.fromkeys(use.categories)) if use else ()
             columns.append(Column(names[i] if names else None, i, kind, categories))
         return tuple(columns)
-
-
-def _is_narrow(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biuf" and dtype.itemsize < 8

@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor.features._errors import CellError, located
-from ctensor.features._inputs import Frame, Table, as_numbers, as_sparse
+from ctensor.features._inputs import (
+    ALWAYS,
+    FOR_FLOATS,
+    NEVER,
+    Frame,
+    Table,
+    as_numbers,
+    as_sparse,
+    is_narrow,
+)
 
 Step = dict[str, Any]
 Final = type[np.floating[Any]] | None
@@ -96,7 +105,7 @@ _DENSE: dict[str, Callable[[_Array, Step], _Array]] = {
     "l2": _normalize,
     "max": _normalize,
 }
-_ONLY_STORAGE = ("to_dense", "drop_zeros")
+_ONLY_STORAGE = ("to_dense", "to_frame", "drop_zeros")
 _ONLY_DENSE = {"add", "subtract", "multiply"}
 
 
@@ -105,6 +114,13 @@ _ONLY_DENSE = {"add", "subtract", "multiply"}
 
 def _to_dense(table: Table, step: Step) -> Table:
     return table.toarray() if isinstance(table, SparseTensor) else table
+
+
+def _to_frame(table: Table, step: Step) -> Table:
+    """As `set_output` does. That matters only to the dtype in which later steps compute."""
+    if isinstance(table, np.ndarray) and table.ndim == 2 and step["library"] == "polars":
+        table = Frame.of(list(table.T), len(table)) if is_narrow(table.dtype, "f") else table
+    return table.moved_to(step["library"]) if isinstance(table, Frame) else table
 
 
 def _apply_ufunc(table: Table, step: Step) -> Table:
@@ -121,15 +137,23 @@ def _apply_ufunc(table: Table, step: Step) -> Table:
             if keeps_zero
             else function(numbers.toarray())
         )
-    if isinstance(table, Frame) and table.shape[1] > 1:  # each column has a dtype of its own
-        columns = (as_numbers(table[:, [i]])[:, 0] for i in range(table.shape[1]))
-        return Frame.of(list(map(function, columns)), table.shape[0])
+    if isinstance(table, Frame) and FOR_FLOATS not in table.widening():
+        return _apply_to_each_column(function, table)
     result: _Array = function(numbers)
     return result
 
 
+def _apply_to_each_column(function: np.ufunc, frame: Frame) -> Frame:
+    """As pandas does, in the column's own dtype. Polars makes one array first."""
+    plain = frame.with_widening([NEVER] * frame.shape[1])
+    columns = [function(as_numbers(plain[:, [i]])[:, 0]) for i in range(frame.shape[1])]
+    widening = (when if when == ALWAYS else NEVER for when in frame.widening())
+    return Frame.of(columns, frame.shape[0]).with_widening(widening)
+
+
 _ANY: dict[str, Callable[[Table, Step], Table]] = {
     "to_dense": _to_dense,
+    "to_frame": _to_frame,
     "cast": lambda table, step: as_numbers(table).astype(step["dtype"]),
     "ufunc": _apply_ufunc,
 }
@@ -226,7 +250,7 @@ def _is_partly_sparse(table: Table) -> bool:
 def scaled_numbers(table: Table, settings: Step) -> _Array | SparseTensor:
     """`as_numbers` for an estimator that asks for floats, and was perhaps fitted on `float32`."""
     numbers = as_numbers(table)
-    narrow = numbers.dtype.kind == "f" and numbers.dtype.itemsize < 8
+    narrow = is_narrow(numbers.dtype, "f")
     if narrow and isinstance(table, Frame) and table.scaled_widely(settings["float32"]):
         return numbers.astype(np.float64)
     return numbers

@@ -55,7 +55,7 @@ def _is(step: Any, word: str) -> bool:
 
 
 def _may_give_text(recipe: Recipe) -> bool:
-    if any(step["name"] != "to_dense" for step in recipe["steps"]):
+    if any(step["name"] not in ("to_dense", "to_frame") for step in recipe["steps"]):
         return False
     if recipe["kind"] == "chain":
         return _may_give_text(recipe["first"]) and _may_give_text(recipe["second"])
@@ -88,15 +88,23 @@ def _chain(first: Recipe, estimator: Any) -> Recipe:
 
 def _does_nothing(step: Any) -> bool:
     if _reader(step) is _READERS["FunctionTransformer"]:
-        return does_nothing(step)
+        return does_nothing(step) and not (step.func is None and _as_frame(step))
     return step is None or _is(step, "passthrough")
+
+
+def _as_frame(step: Any) -> list[Recipe]:
+    """What `set_output` does to a step's result. It leaves alone one that has no names."""
+    library = _frame_library(step) if hasattr(step, "get_feature_names_out") else None
+    return [{"name": "to_frame", "library": library}] if library else []
 
 
 def _pipeline(pipeline: Any, width: int | None) -> Recipe:
     steps = [step for _, step in pipeline.steps if not _does_nothing(step)]
-    recipe = describe(steps[0], width) if steps else _numbers(pipeline, width, [])
+    if not steps:
+        return _numbers(pipeline, width, [])
+    recipe = _followed_by(describe(steps[0], width), _as_frame(steps[0]))
     for step in steps[1:]:
-        recipe = _chain(recipe, step)
+        recipe = _followed_by(_chain(recipe, step), _as_frame(step))
     return recipe
 
 

@@ -13,6 +13,7 @@ from ctensor.features._sklearn.common import (
     _fitted,
     _floats,
     _followed_by,
+    _frame_library,
     _input_columns,
     _norm_steps,
     _plain,
@@ -132,9 +133,16 @@ def selector(estimator: Any, width: int | None) -> Recipe:
     kept = estimator.get_support(indices=True).astype(np.int64)
     if not len(kept):
         raise ValueError(f"this {type(estimator).__name__} drops everything, and gives no columns")
-    steps = [] if estimator.__sklearn_tags__().input_tags.allow_nan else [_REFUSE_NAN]
+    frame = _frame_library(estimator)
+    unchecked = frame or estimator.__sklearn_tags__().input_tags.allow_nan
+    steps = [] if unchecked else [_REFUSE_NAN]
     return _recipe(
-        "selection", len(kept), kept=kept, steps=steps, **_input_columns(estimator, width)
+        "selection",
+        len(kept),
+        kept=kept,
+        steps=steps,
+        frame=frame,
+        **_input_columns(estimator, width),
     )
 
 
