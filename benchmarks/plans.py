@@ -1,6 +1,8 @@
 """What a plan costs and gives: packing, bandwidth, growth, call overhead, and two whole solvers.
 
 python benchmarks/plans.py ../shared/data/bench
+
+The targets: optimize() costs at most 30 of scipy's SpMVs, and a plan at most 1.1 times CSR's bytes.
 """
 
 import argparse
@@ -16,7 +18,8 @@ from threadpoolctl import threadpool_limits
 
 import ctensor as ct
 import harness
-from products import STENCIL_SIDE, matrices, stencil
+from generated import stencil
+from products import matrices
 
 DTYPES = ["float32", "float64"]
 
@@ -24,7 +27,7 @@ DTYPES = ["float32", "float64"]
 def packing(folder, _threads):
     print("optimize() on one thread: its time in scipy SpMVs, and its bytes over the CSR's\n")
     found = {dtype: ([], []) for dtype in DTYPES}
-    for _, stored in matrices(folder, None):
+    for *_, stored in matrices(folder, None):
         for dtype, (costs, sizes) in found.items():
             matrix = harness.with_precision(stored, dtype)
             a, x = ct.sparse(matrix), np.ones(matrix.shape[1], matrix.dtype)
@@ -44,7 +47,7 @@ def bandwidth(_folder, most_threads):
     print("The stencil's plan beside the fastest plain read of as many bytes\n")
     rows = []
     for dtype in DTYPES:
-        plan = ct.sparse(stencil(STENCIL_SIDE).astype(dtype)).optimize()
+        plan = ct.sparse(stencil().astype(dtype)).optimize()
         x, y = np.ones((2, plan.shape[0]), dtype)
         size = plan.nbytes + x.nbytes + y.nbytes
         for threads in sorted({1, most_threads}):

@@ -1,6 +1,18 @@
 """SpMV and SpMM beside scipy and MKL: per matrix and as geometric means, every result checked.
 
 python benchmarks/products.py ../shared/data/bench
+
+The targets are geometric means, in float32 and float64, on one thread and on two:
+
+| Product                      | Peer           | AVX-512 | AVX2 | No matrix below  |
+|------------------------------|----------------|---------|------|------------------|
+| SpMV, plan, corpus           | the faster MKL | 2.3     | 1.9  | 1.0              |
+| SpMV, plan, generated        | the faster MKL | 2.0     | 1.7  | 1.0              |
+| SpMV, borrowed               | MKL plain      | 1.2     | 1.1  | 0.95 scipy       |
+| SpMM, plan                   | MKL optimized  | 2.3     | 1.9  | 0.95 its own CSR |
+| SpMV on integers, one thread | scipy          | 1.3     | 1.3  | 0.95             |
+
+A peer that gains nothing from its second thread is a sign that the machine was not idle.
 """
 
 import argparse
@@ -11,29 +23,41 @@ from collections import defaultdict
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 import ctensor as ct
+import generated
 import harness
 import peers
 
 SUITES = ["spmv", "transposed", "spmm8", "spmm32", "spmm128"]
-STENCIL_SIDE = 112
-
-
-def stencil(side):
-    """A 27-point stencil on a cube, with coefficients that vary, so that all must be stored."""
-    line = sp.diags_array([1, 1, 1], offsets=[-1, 0, 1], shape=(side, side), dtype=np.int8)
-    matrix = sp.kron(sp.kron(line, line, "csr"), line, "csr")
-    values = np.random.default_rng(0).standard_normal(matrix.nnz)
-    indices = (array.astype(np.int32) for array in (matrix.indices, matrix.indptr))
-    return sp.csr_array((values, *indices), matrix.shape)
+DTYPES = ["float32", "float64", "int32", "int64"]
 
 
 def matrices(folder, only):
-    yield from harness.corpus(folder, only)
+    """Yield (group, name, matrix). The large stencil counts with the corpus."""
+    for name, matrix in harness.corpus(folder, only):
+        yield "corpus", name, matrix
     if only is None or re.search(only, "stencil"):
-        yield "stencil", stencil(STENCIL_SIDE)
+        yield "corpus", "stencil", generated.stencil()
+    for name, matrix in generated.matrices(only):
+        yield "generated", name, matrix
+
+
+def with_dtype(matrix, dtype):
+    """Integer matrices get seeded values from 1 to 999."""
+    if np.dtype(dtype).kind == "f":
+        return harness.with_precision(matrix, dtype)
+    values = np.random.default_rng(0).integers(1, 1000, matrix.nnz, dtype)
+    return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def operand(shape, dtype):
+    rng = np.random.default_rng(1)
+    if dtype.kind == "i":
+        return rng.integers(-9, 10, shape, dtype)
+    x = rng.random(shape, np.finfo(dtype).dtype).astype(dtype, copy=False)
+    x -= 0.5
+    return x
 
 
 def ours(a, x):
@@ -48,6 +72,8 @@ def entrants(suite, matrix, x, further_peers):
         transposed = a.T  # both sides allocate their result here
         return {"scipy": peers.scipy(matrix.T, x), "CSR": (lambda: transposed @ x,) * 2}
     found = {"CSR": ours(a, x), "plan": ours(a.optimize(), x)}
+    if matrix.dtype.kind == "i":
+        return found | {"scipy": peers.scipy(matrix, x)}
     if suite in ("spmv", "spmm32") or not peers.has_mkl():
         found["scipy"] = peers.scipy(matrix, x)
     if peers.has_mkl():
@@ -64,9 +90,10 @@ def check(found, matrix, x):
     columns = np.s_[:] if x.ndim == 1 else np.s_[:, [0, x.shape[1] // 2, -1]]
     wide = x[columns].astype(np.result_type(x, np.float64))
     expected, scale = matrix @ wide, abs(matrix) @ abs(wide)
+    eps, tiny = (0, 0) if x.dtype.kind == "i" else (np.finfo(x.dtype).eps, np.finfo(x.dtype).tiny)
     for name, (_, result) in found.items():
         error = abs(result()[columns] - expected)
-        if not np.all(error <= 64 * np.finfo(x.dtype).eps * scale + np.finfo(x.dtype).tiny):
+        if not np.all(error <= 64 * eps * scale + tiny):
             raise SystemExit(f"{name} is off by {error.max()}")
 
 
@@ -82,18 +109,16 @@ def ratios(suite, seconds):
         pairs += [("plan", "graphblas"), ("plan", "torch")]
     else:
         rival = "MKL optimized" if "MKL optimized" in rivals else best
-        pairs = [("plan", rival), ("CSR", rival), ("CSR", "scipy")]
-    theirs[best] = min(rivals.values())
-    return {f"{we} / {they}": theirs[they] / seconds[we] for we, they in pairs if they in theirs}
+        pairs = [("plan", rival), ("CSR", rival), ("CSR", "scipy"), ("plan", "CSR")]
+    times = seconds | {best: min(rivals.values())}
+    return {f"{we} / {they}": times[they] / times[we] for we, they in pairs if they in times}
 
 
 def measure(suite, matrix, options, further_peers):
     """Yield (threads, seconds by entrant)."""
     operator = matrix.T if suite == "transposed" else matrix
     shape = (operator.shape[1], *([int(suite[4:])] if suite.startswith("spmm") else []))
-    real = np.finfo(matrix.dtype).dtype
-    x = np.random.default_rng(1).random(shape, real).astype(matrix.dtype, copy=False)
-    x -= 0.5
+    x = operand(shape, matrix.dtype)
 
     def settle(name):
         if threads > 1 and name != "scipy":
@@ -112,13 +137,11 @@ def measure(suite, matrix, options, further_peers):
 
 def report(results, verbose):
     summary = []
-    for (suite, dtype, threads), by_matrix in sorted(
-        results.items(), key=lambda item: SUITES.index(item[0][0])
-    ):
+    for (suite, group, dtype, threads), by_matrix in results.items():
         table = {name: ratios(suite, seconds) for name, (_, seconds) in by_matrix.items()}
         columns = list(next(iter(table.values())))
         if verbose:
-            print(f"{suite}, {dtype}, {threads} thread(s): times faster\n")
+            print(f"{suite}, {group}, {dtype}, {threads} thread(s): times faster\n")
             rows = [
                 [
                     name,
@@ -133,9 +156,9 @@ def report(results, verbose):
             values = {name: row[column] for name, row in table.items()}
             worst = min(values, key=values.get)
             mean = harness.geometric_mean(values.values())
-            summary.append([suite, column, dtype, threads, mean, values[worst], worst])
-    summary.sort(key=lambda row: (SUITES.index(row[0]), row[1]))
-    header = ["product", "ratio", "dtype", "threads", "geometric mean", "lowest", "on"]
+            summary.append([suite, column, group, dtype, threads, mean, values[worst], worst])
+    summary.sort(key=lambda row: (SUITES.index(row[0]), row[1:5]))
+    header = ["product", "ratio", "matrices", "dtype", "threads", "geometric mean", "lowest", "on"]
     harness.print_table(header, summary)
 
 
@@ -144,12 +167,11 @@ def draw(results, path):
     import matplotlib.pyplot as plt
 
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "ctensor", "font.size": 9}
-    figure, axes = plt.subplots(figsize=(7, 5.2), layout="constrained")
-    series = {
-        dtype: {name: ratios("spmv", seconds) for name, (_, seconds) in by_matrix.items()}
-        for (suite, dtype, threads), by_matrix in results.items()
-        if (suite, threads) == ("spmv", 1)
-    }
+    figure, axes = plt.subplots(figsize=(7, 6.2), layout="constrained")
+    series = defaultdict(dict)
+    for (suite, _, dtype, threads), by_matrix in results.items():
+        if (suite, threads) == ("spmv", 1) and dtype.startswith("float"):
+            series[dtype] |= {name: ratios(suite, times) for name, (_, times) in by_matrix.items()}
     first = next(iter(series.values()))
     column = next(iter(next(iter(first.values()))))
     names = sorted(first, key=lambda name: first[name][column])
@@ -172,7 +194,7 @@ def main():
     option = partial(parser.add_argument, nargs="+")
     parser.add_argument("folder", help="holds the matrices, as scipy .npz files")
     option("--suites", choices=SUITES, default=SUITES)
-    option("--dtypes", choices=["float32", "float64"], default=["float32", "float64"])
+    option("--dtypes", choices=DTYPES, default=DTYPES[:2])
     option("--threads", type=int, default=sorted({1, ct.get_num_threads()}))
     parser.add_argument("--only", help="a regular expression that picks matrices by name")
     parser.add_argument("--rounds", type=int, default=7)
@@ -186,11 +208,11 @@ def main():
         __import__(name)
     print(harness.machine(), end="\n\n", flush=True)
     results = defaultdict(dict)
-    for name, stored in matrices(options.folder, options.only):
+    for group, name, stored in matrices(options.folder, options.only):
         for dtype, suite in itertools.product(options.dtypes, options.suites):
-            matrix = harness.with_precision(stored, dtype)
+            matrix = with_dtype(stored, dtype)
             for threads, seconds in measure(suite, matrix, options, further_peers):
-                results[suite, dtype, threads][name] = matrix.nnz, seconds
+                results[suite, group, dtype, threads][name] = matrix.nnz, seconds
     report(results, not options.summary)
     if options.chart:
         draw(results, options.chart)
