@@ -16,7 +16,12 @@ import pytest
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "csrc"
 PATTERNS = ["base/*.c", "formats/**/*.c", "kernels/**/*.c"]
-PATTERNS += [f"ops/product/{name}.c" for name in ("by_*", "job", "packed", "plan", "product*")]
+PATTERNS += [
+    f"ops/product/{name}.c" for name in ("by_*", "job", "packed", "plan", "product*", "re*")
+]
+PATTERNS += [
+    f"ops/{name}.c" for name in ("indexing/take", "filter", "id_map", "line_tasks", "scan")
+]
 LIBRARY = [path for pattern in PATTERNS for path in sorted(CORE.glob(pattern))]
 LIBRARY += [HERE / "check.c", HERE / "samples.c", HERE / "reference.c"]
 FACTOR = int(os.environ.get("CTENSOR_CASE_FACTOR", 1))

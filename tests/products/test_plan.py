@@ -46,6 +46,16 @@ def long_rows(rng):
     return with_row_lengths(rng, rng.integers(0, 900, 401), 40_000)
 
 
+def shuffled_graph(rng):
+    """Each node has 12 neighbours on a ring, or none, and the nodes come in no order."""
+    nodes = np.arange(30_001).repeat(12)
+    edges = nodes % 50 > 0, (nodes, (nodes + rng.integers(-15, 15, len(nodes))) % 30_001)
+    order = rng.permutation(30_001)
+    graph = sp.csr_array(edges)[order][:, order]
+    graph.eliminate_zeros()
+    return graph
+
+
 LAYOUTS = {
     banded: "ordered slices, diagonals",
     mesh: "sorted slices of twin rows, 16-bit columns",
@@ -55,6 +65,7 @@ LAYOUTS = {
     power_law: "sorted slices, 16-bit columns",
     far_columns: "sorted slices, 32-bit columns",
     long_rows: "sorted slices in panels of",
+    shuffled_graph: "reordered rows",
 }
 
 # How values are drawn, by the type that a plan should store them in.
@@ -134,6 +145,29 @@ def test_integers_are_exact(rng, isa, make, packing, dtype):
     matrix = filled(make, rng, dtype, PACKINGS[packing])
     x = rng.integers(-50, 50, matrix.shape[1], dtype)
     np.testing.assert_array_equal(ct.sparse(matrix).optimize() @ x, matrix @ x)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(), (5,)])
+def test_reordered_rows_are_scaled_and_added_in_their_own_places(rng, order, shape):
+    matrix = filled(shuffled_graph, rng, "float64")
+    plan, x = ct.sparse(matrix).optimize(), values(rng, (30_001, *shape), "float64")
+    out = np.asarray(values(rng, (60_002, *shape), "float64"), order=order)[::-2]
+    expected = 2 * (matrix @ x) - 3 * out
+    (ct.spmm if shape else ct.spmv)(plan, x, out=out, alpha=2, beta=-3)
+    np.testing.assert_allclose(out, expected, atol=1e-10)
+
+
+def test_reordered_rows_get_their_own_biases(rng):
+    matrix = filled(shuffled_graph, rng, "float32")
+    x, bias = values(rng, (3, 30_001), "float32"), values(rng, 30_001, "float32")
+    found = ct.fully_connected(x, ct.sparse(matrix).optimize(), bias, "relu")
+    np.testing.assert_allclose(found, np.maximum(x @ matrix.T + bias, 0), atol=1e-3)
+
+
+def test_rows_stay_in_order_where_no_order_helps(rng):
+    matrix = with_row_lengths(rng, np.full(30_000, 12), 30_000)
+    assert "reordered" not in repr(ct.sparse(matrix).optimize())
 
 
 def test_a_stencil_stores_its_diagonals_once(isa):

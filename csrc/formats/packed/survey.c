@@ -14,11 +14,6 @@ enum {
     FEWEST_ROWS = 64,           /* that repay a band's copy of x, or its pass over the panels */
 };
 
-/* The size of an item of x in the products that a matrix is likeliest to meet. */
-static int usual_item_size(const ct_sparse *a) {
-    return ct_item_size(ct_accumulator_dtype(ct_product_dtype(a->values.dtype, CT_F32)));
-}
-
 /* ---- Panels ---- */
 
 /* The mean length of the pieces that panels of 2^shift columns would cut a sample of rows into. */
@@ -41,7 +36,7 @@ static double piece_length(const ct_sparse *a, int shift) {
 static int64_t choose_panel_width(const ct_sparse *a) {
     double whole_rows = piece_length(a, 62);
     if (whole_rows < SHORTEST_ROW_IN_PANELS) return 0;
-    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / usual_item_size(a));
+    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / ct_usual_item_size(a));
          1 << shift <= WIDEST_PANEL && a->shape[1] > 2LL << shift; shift++) {
         if (a->shape[0] * (a->shape[1] >> shift) > a->values.length) continue;
         double length = piece_length(a, shift);
@@ -75,7 +70,7 @@ bool ct_survey_matrix(ct_survey *out, const ct_sparse *a, bool with_windows) {
         !ct_values_can_be_packed(&a->values))
         return false;
     with_windows &= a->shape[1] / MOST_COLUMNS_PER_ENTRY <= a->values.length;
-    out->lanes = with_windows ? CT_MOST_LANES * 4 / usual_item_size(a) : 0;
+    out->lanes = with_windows ? CT_MOST_LANES * 4 / ct_usual_item_size(a) : 0;
     out->panel_width = choose_panel_width(a);
     return true;
 }

@@ -9,6 +9,11 @@ typedef struct {
     int64_t panel_width; /* for whole rows; 0 without panels */
 } ct_survey;
 
+/* The size of an item of x in the products that a matrix is likeliest to meet. */
+static inline int ct_usual_item_size(const ct_sparse *a) {
+    return ct_item_size(ct_accumulator_dtype(ct_product_dtype(a->values.dtype, CT_F32)));
+}
+
 /* Whether the layout suits a canonical CT_CSR matrix with private indices. If so, fills in `out`.
  */
 bool ct_survey_matrix(ct_survey *out, const ct_sparse *a, bool with_windows);

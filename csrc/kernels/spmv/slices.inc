@@ -4,7 +4,8 @@
  * large function the compiler runs out of registers, and that costs a third of the speed. */
 
 #define SLICE_VECTORS (CT_SLICE_LANES / LANES)
-/* Slices of diagonals that are summed at a time: four chains hide the FMA's latency. */
+/* Slices of diagonals that are summed at a time: four chains hide the FMA's latency. Out of the
+ * cache they go one by one, since memory is a fifth faster when it is read in order. */
 #define DIAGONAL_TURN (4 / SLICE_VECTORS)
 
 /* Constants that a loop is built for. */
@@ -106,9 +107,9 @@ CT_INLINE void TYPED(sum_diagonals)(VEC *sums, const ct_slice_cursor *at, const 
         sums[v] = (VEC){0};
     for (int64_t step = 0; step < steps; step++, values += step_bytes) {
         const VAL *items = x + firsts[step];
+        if (known.streams) ct_read_ahead(values, step_bytes);
         CT_UNROLL
         for (int64_t i = 0; i < count; i++) {
-            if (known.streams) ct_read_ahead(values + i * apart, step_bytes);
             CT_UNROLL
             for (int64_t v = 0; v < SLICE_VECTORS; v++)
                 sums[i * SLICE_VECTORS + v] = TYPED(add_products)(
@@ -152,7 +153,7 @@ CT_INLINE void TYPED(sum_run)(ct_slice_cursor *from, const ct_band *band, const 
         if (known.streams) ct_read_ahead(at.slice, 1);
         if (known.streams && at.lane_rows) ct_read_ahead(at.lane_rows + at.row, 1);
         if (known.kind == CT_COLUMNS_DIAGONAL) {
-            TYPED(sum_repeats)(y, &at, x, constant, DIAGONAL_TURN, known);
+            if (!known.streams) TYPED(sum_repeats)(y, &at, x, constant, DIAGONAL_TURN, known);
             TYPED(sum_repeats)(y, &at, x, constant, 1, known);
             TYPED(sum_diagonals)(sums, &at, x + (int64_t)at.repeat * CT_SLICE_LANES, 1, known);
         } else if (known.masked || (!known.value_size && ct_is_ragged(at.slice))) {

@@ -4,6 +4,7 @@
 
 #include "formats/convert.h"
 #include "kernels/isa.h"
+#include "ops/indexing/take.h"
 
 /* What a plan does, for each way in which it can hold its matrix. */
 struct ct_plan_layout {
@@ -36,6 +37,39 @@ static ct_layout_text packed_describe(const ct_plan *plan) {
 static const ct_plan_layout packed = {packed_multiply, packed_unpack, packed_bytes,
                                       packed_describe};
 
+/* ---- Packed, with the rows in another order ---- */
+
+static ct_status take_rows(ct_sparse *out, const ct_sparse *a, const ct_array *rows,
+                           ct_error *error) {
+    CT_SCOPED(ct_array) ids = {0};
+    CT_TRY(ct_array_copy(&ids, rows, CT_I64, error));
+    return ct_sparse_take(out, a, 0, &(ct_selection){.count = ids.length, .ids = ids.data}, error);
+}
+
+static ct_status reordered_multiply(const ct_plan *plan, const ct_product *product,
+                                    ct_error *error) {
+    return ct_multiply_reordered(&plan->packed, &plan->order, product, error);
+}
+
+static ct_status reordered_unpack(ct_sparse *out, const ct_plan *plan, ct_error *error) {
+    CT_SCOPED(ct_sparse) moved = {0};
+    CT_TRY(packed_unpack(&moved, plan, error));
+    return take_rows(out, &moved, &plan->order.places, error);
+}
+
+static int64_t reordered_bytes(const ct_plan *plan) {
+    return packed_bytes(plan) + 2 * ct_array_bytes(&plan->order.rows);
+}
+
+static ct_layout_text reordered_describe(const ct_plan *plan) {
+    ct_layout_text out;
+    snprintf(out.text, sizeof out.text, "reordered rows, %.230s", packed_describe(plan).text);
+    return out;
+}
+
+static const ct_plan_layout reordered = {reordered_multiply, reordered_unpack, reordered_bytes,
+                                         reordered_describe};
+
 /* ---- Plain ---- */
 
 static ct_status plain_multiply(const ct_plan *plan, const ct_product *product, ct_error *error) {
@@ -58,12 +92,23 @@ static ct_layout_text plain_describe(const ct_plan *plan) {
 
 static const ct_plan_layout plain = {plain_multiply, plain_unpack, plain_bytes, plain_describe};
 
-/* ---- Either ---- */
+/* ---- Any ---- */
+
+/* Blocks of this many items need next to no indices, and are loaded whole. */
+enum { SMALLEST_KEPT_BLOCK = 8 };
+
+static ct_status pack(ct_plan *plan, const ct_sparse *a, ct_error *error) {
+    CT_SCOPED(ct_sparse) moved = {0};
+    if (ct_values_can_be_packed(&a->values)) CT_TRY(ct_find_row_order(&plan->order, a, error));
+    if (plan->order.rows.length) {
+        CT_TRY(take_rows(&moved, a, &plan->order.rows, error));
+        plan->layout = &reordered;
+        a = &moved;
+    }
+    return ct_pack(&plan->packed, a, ct_kernels_for(CT_F32).windows, error);
+}
 
 ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error) {
-    enum {
-        SMALLEST_KEPT_BLOCK = 8
-    }; /* such blocks need next to no indices, and are loaded whole */
     if (a->ndim != 2)
         return ct_fail(error, CT_INVALID, "only a matrix can be optimized, not shape %s",
                        ct_format_shape(a->ndim, a->shape).text);
@@ -72,16 +117,17 @@ ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error) {
     CT_TRY(ct_sparse_canonical(&tidy, a, keep_blocks ? CT_BSR : CT_CSR, error));
     *out = (ct_plan){
         {a->shape[0], a->shape[1]}, tidy.values.length, a->values.dtype, .layout = &packed};
-    if (!keep_blocks) CT_TRY(ct_pack(&out->packed, &tidy, ct_kernels_for(CT_F32).windows, error));
-    if (out->packed.band_count && packed_bytes(out) <= ct_sparse_bytes(&tidy) * 11 / 10)
+    if (!keep_blocks) CT_TRY(pack(out, &tidy, error));
+    if (out->packed.band_count && ct_plan_bytes(out) <= ct_sparse_bytes(&tidy) * 11 / 10)
         return CT_OK;
-    ct_packed_release(&out->packed);
+    ct_plan_release(out);
     out->layout = &plain;
     return ct_sparse_copy(&out->plain, &tidy, error);
 }
 
 void ct_plan_release(ct_plan *plan) {
     ct_packed_release(&plan->packed);
+    ct_row_order_release(&plan->order);
     ct_sparse_release(&plan->plain);
 }
 

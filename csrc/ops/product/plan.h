@@ -10,7 +10,8 @@ typedef struct {
     ct_dtype dtype;
     const ct_plan_layout *layout; /* which of these holds the matrix: */
     ct_packed packed;
-    ct_sparse plain; /* a canonical copy */
+    ct_row_order order; /* of the rows of `packed`, if it is not the matrix's own */
+    ct_sparse plain;    /* a canonical copy */
 } ct_plan;
 
 /* The plan is packed for the current instruction set, and works with any. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/packed/packed.h"
-#include "formats/sparse.h"
+#include "formats/packed/row_order.h"
 
 typedef enum {
     CT_ACTIVATION_NONE,
@@ -23,6 +23,10 @@ typedef struct {
 
 ct_status ct_multiply(const ct_sparse *a, const ct_product *product, ct_error *error);
 ct_status ct_multiply_packed(const ct_packed *a, const ct_product *product, ct_error *error);
+
+/* The product of the matrix that `a` was before its rows were put in `order`. */
+ct_status ct_multiply_reordered(const ct_packed *a, const ct_row_order *order,
+                                const ct_product *product, ct_error *error);
 
 /* What a product costs, in the units of base/threads.h. */
 static inline int64_t ct_product_work(int64_t entries, int64_t rows, const ct_matrix *y) {
