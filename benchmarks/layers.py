@@ -1,6 +1,8 @@
 """fully_connected beside numpy and LiteRT, and block-sparse SpMV beside scipy, on one thread.
 
-python benchmarks/layers.py ../shared/data/bench
+python benchmarks/layers.py CORPUS
+
+The target with AVX-512: one row through an unstructured layer is 3 times as fast as numpy's.
 """
 
 import argparse

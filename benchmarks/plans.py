@@ -1,6 +1,6 @@
 """What a plan costs and gives: packing, bandwidth, growth, call overhead, and two whole solvers.
 
-python benchmarks/plans.py ../shared/data/bench
+python benchmarks/plans.py CORPUS
 
 The targets: optimize() costs at most 30 of scipy's SpMVs, and a plan at most 1.1 times CSR's bytes.
 """

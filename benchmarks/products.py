@@ -1,6 +1,6 @@
 """SpMV and SpMM beside scipy and MKL: per matrix and as geometric means, every result checked.
 
-python benchmarks/products.py ../shared/data/bench
+python benchmarks/products.py CORPUS
 
 The targets are geometric means, in float32 and float64, on one thread and on two:
 

@@ -170,6 +170,18 @@ def test_rows_stay_in_order_where_no_order_helps(rng):
     assert "reordered" not in repr(ct.sparse(matrix).optimize())
 
 
+@pytest.mark.parametrize(
+    ("block", "layout"),
+    [((1, 4), "block_sparse"), ((8, 8), "block_sparse"), ((3, 3), "twin"), ((8, 2), "twin")],
+)
+def test_only_blocks_that_fill_vectors_are_kept(rng, block, layout):
+    pattern = sp.random_array((40, 400), density=0.03, rng=rng)
+    matrix = filled(lambda _: sp.kron(pattern, np.ones(block)), rng, "float32")
+    plan, x = ct.sparse(matrix.tobsr(block)).optimize(), values(rng, matrix.shape[1], "float32")
+    assert layout in repr(plan)
+    assert_product(plan @ x, matrix, x)
+
+
 def test_a_stencil_stores_its_diagonals_once(isa):
     matrix = sp.diags_array([1.5, -4.1, 1.5], offsets=[-1, 0, 1], shape=(50_001,) * 2, format="csr")
     plan, x = ct.sparse(matrix).optimize(), np.sin(np.arange(50_001))

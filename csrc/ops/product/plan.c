@@ -94,8 +94,12 @@ static const ct_plan_layout plain = {plain_multiply, plain_unpack, plain_bytes, 
 
 /* ---- Any ---- */
 
-/* Blocks of this many items need next to no indices, and are loaded whole. */
-enum { SMALLEST_KEPT_BLOCK = 8 };
+/* Blocks that fill vectors, and have kernels of their own. Any others are faster as twins. */
+static bool has_fast_blocks(const ct_sparse *a) {
+    int64_t shorter = ct_min(a->block[0], a->block[1]), longer = ct_max(a->block[0], a->block[1]);
+    if (a->format != CT_BSR || (shorter != 1 && shorter != longer)) return false;
+    return longer == 4 || longer == 8 || (longer == 16 && shorter == 1);
+}
 
 static ct_status pack(ct_plan *plan, const ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_sparse) moved = {0};
@@ -112,7 +116,7 @@ ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error) {
     if (a->ndim != 2)
         return ct_fail(error, CT_INVALID, "only a matrix can be optimized, not shape %s",
                        ct_format_shape(a->ndim, a->shape).text);
-    bool keep_blocks = ct_block_size(a) >= SMALLEST_KEPT_BLOCK;
+    bool keep_blocks = has_fast_blocks(a);
     CT_SCOPED(ct_sparse) tidy = {0};
     CT_TRY(ct_sparse_canonical(&tidy, a, keep_blocks ? CT_BSR : CT_CSR, error));
     *out = (ct_plan){
