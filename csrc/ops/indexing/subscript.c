@@ -1,5 +1,6 @@
 #include "ops/indexing/subscript.h"
 
+#include "formats/convert.h"
 #include "ops/line_tasks.h"
 #include "ops/reshape.h"
 
@@ -64,7 +65,7 @@ static ct_status take_paired(ct_sparse *a, const ct_subscript *key, ct_error *er
     return CT_OK;
 }
 
-ct_status ct_sparse_subscript(ct_sparse *out, const ct_subscript *key, ct_error *error) {
+static ct_status select_entries(ct_sparse *out, const ct_subscript *key, ct_error *error) {
     const ct_sparse *a = key->a;
     if (a->format == CT_CSR || a->format == CT_CSC) {
         const ct_choice *line = &key->axes[ct_line_axis(a)], *other = &key->axes[!ct_line_axis(a)];
@@ -77,6 +78,17 @@ ct_status ct_sparse_subscript(ct_sparse *out, const ct_subscript *key, ct_error 
     if (key->paired) CT_TRY(take_paired(out, key, error));
     if (!ct_has_shape(out, key->ndim, key->shape))
         STEP(out, ct_sparse_reshape(out, &before, key->ndim, key->shape, error));
+    return CT_OK;
+}
+
+ct_status ct_sparse_subscript(ct_sparse *out, const ct_subscript *key, ct_error *error) {
+    const ct_sparse *a = key->a;
+    CT_TRY(select_entries(out, key, error));
+    /* An owner that adds up duplicates in place would move other lines into a shared part. */
+    bool is_shared_part =
+        out->values.buffer == a->values.buffer && out->values.length < a->values.length;
+    if (is_shared_part && !a->canonical && !ct_sparse_is_private(a))
+        STEP(out, ct_sparse_copy(out, &before, error));
     return CT_OK;
 }
 

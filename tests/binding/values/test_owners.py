@@ -65,3 +65,11 @@ def test_converted_values_stay_in_step_when_scipy_sorts(dtype):
     A = ct.SparseTensor.csr(S.data, S.indices, S.indptr, S.shape, dtype=dtype)
     S.sort_indices()
     assert A.toarray().tolist() == [[2, 1]]
+
+
+@pytest.mark.parametrize("key", [1, slice(1, 2)])
+def test_rows_stay_when_scipy_adds_up_duplicates(key):
+    S = sp.csr_array(([1.0, 2, 7, 9], [0, 0, 0, 1], [0, 2, 3, 4]))
+    row = ct.sparse(S)[key]
+    assert S.max() == 9  # which moves the entries
+    assert row.toarray().ravel().tolist() == [7, 0]
