@@ -356,6 +356,12 @@ def test_scikit_learn_reads_what_is_written(tmp_path_factory, rows, zero_based):
         assert (read_X.toarray().tolist(), read_y) == (X.tolist(), y)
 
 
+def test_a_file_that_was_cut_in_its_header_is_not_empty(tmp_path):
+    (path := tmp_path / "a.svm").write_text("# Column indices are one-based; 2 rows of 4 fea")
+    with pytest.raises(ValueError, match="cut short"):
+        ct.io.read_svmlight(path)
+
+
 def test_written_rows_are_sorted_summed_and_short(tmp_path):
     X = ct.SparseTensor.csr([1, 0.1, 4], [2, 0, 2], [0, 3, 3], (2, 4))
     ct.io.write_svmlight(tmp_path / "rows.gz", X, [1, -1], qid=[7, 8], header=False)

@@ -85,6 +85,7 @@ def test_names_as_r_and_pandas_save_them(folder, name, content):
         ("genes.tsv", '"E1" "A"\n"E2" "B"\n"E3" "C"\n', "expected tabs"),
         ("genes.tsv", "4\tE1\tA\n7\tE2\tB\n9\tE3\tC\n", "row numbers"),
         ("genes.tsv", "Gene Expression\tE1\tA\n" * 3, "a name and then a type"),
+        ("genes.tsv", "A\tE1\tA\tGene Expression\n" * 3, "a name and then a type"),
         ("barcodes.tsv", "4\tAAC-1\n9\tGGT-1\n", "row numbers"),
         ("barcodes.tsv", "1 AAC-1\n2 GGT-1\n", "row numbers"),
         ("features.tsv", "F1\nF2\nF3\n", "differs from .*genes.tsv"),
@@ -103,6 +104,13 @@ def test_a_file_beside_its_gzipped_copy(folder):
     (folder / "matrix.mtx").write_text(MATRIX.replace("7", "8"))
     with pytest.raises(ValueError, match=r"matrix\.mtx\.gz: differs from"):
         ct.io.read_10x(folder)
+
+
+@pytest.mark.parametrize("content", ["1,5,9\n2,5,9\n3,7,8\n", "0,1,5,9\n1,2,5,9\n2,3,7,8\n"])
+def test_numbered_chromosomes_are_told_from_row_numbers(folder, content):
+    (folder / "genes.tsv").unlink()
+    (folder / "peaks.bed").write_text(content)
+    assert ct.io.read_10x(folder).feature_ids == ["1:5-9", "2:5-9", "3:7-8"]
 
 
 def test_peaks_and_a_prefix_that_is_the_only_one(folder):

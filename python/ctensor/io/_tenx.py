@@ -100,14 +100,19 @@ def _features(path: str) -> list[tuple[str, str, str]]:
     rows = _rows(path)
     with naming_errors(path):
         if ".bed" in os.path.basename(path)[-7:]:
-            return [_peak(row) for row in rows if not row[0].startswith("#")]
+            return _peaks([row for row in rows if not row[0].startswith("#")])
         _refuse_first_column(rows, r"[^\t]+ [^\t]+", "expected tabs between fields, found spaces")
-        if any(DEFAULT_TYPE in row[:2] for row in rows):
-            raise ValueError(f"expected an id, a name and then a type, found {rows[0]!s:.100}")
         if not any(row[2:3] == [DEFAULT_TYPE] for row in rows):  # which shows that ids come first
             rows = _without_row_numbers(rows)
             _refuse_first_column(rows, r"\d+\t.*\t.*", "expected ids first, found row numbers")
+        if any(DEFAULT_TYPE in row and row[2:3] != [DEFAULT_TYPE] for row in rows):
+            raise ValueError(f"expected an id, a name and then a type, found {rows[0]!s:.100}")
     return [(row[0], [*row, ""][1] or row[0], [*row, "", ""][2] or DEFAULT_TYPE) for row in rows]
+
+
+def _peaks(rows: list[list[str]]) -> list[tuple[str, str, str]]:
+    has_spare_column = all(any(row[3:]) for row in rows)  # a chromosome may be a number too
+    return list(map(_peak, _without_row_numbers(rows) if has_spare_column and rows[1:] else rows))
 
 
 def _peak(row: list[str]) -> tuple[str, str, str]:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ _SMALL_BLOCK_BYTES = 64 << 10
 # In a comment at the top of a file, this promises that the last line ends in a newline.
 SIGNATURE = "written by ctensor"
 _SIGNED_BYTES = 256
+_CUT_HEADER = re.compile(rb"# Column indices are \w+-based;.*")  # ours, before its signature
 
 _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
@@ -131,7 +133,7 @@ class Text:
             top += piece[: _SIGNED_BYTES - len(top)]
             if piece[-1] == ord("\n") or len(piece) == max_line:
                 yield piece
-            elif SIGNATURE.encode() in top:
+            elif SIGNATURE.encode() in top or _CUT_HEADER.fullmatch(top):
                 raise ValueError("cut short: ctensor wrote it, but its last line has no newline")
             else:
                 yield memoryview(bytearray(piece) + b"\n")
