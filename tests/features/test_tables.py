@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -107,18 +108,30 @@ def test_a_column_of_the_wrong_type_is_no_unknown_category():
         featurizer.transform({"zip": "007", "floor": "1"})
 
 
-def test_a_partly_sparse_frame_stays_sparse_and_has_the_bits_of_a_dense_one(rng):
+@pytest.mark.parametrize("trained", [["2020-01-01", "x"], [20200101, 0]])
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("ns")])
+def test_a_date_is_no_unknown_category(trained, kind):
+    encoder = OneHotEncoder(handle_unknown="ignore").fit(pd.DataFrame({"day": trained}))
+    with pytest.raises(ValueError, match=r"row 0 of column 'day' is .* as in training"):
+        ct.features.from_sklearn(encoder).transform(pa.table({"day": pa.array([0], kind)}))
+
+
+SCALE_PRICE = make_column_transformer((MaxAbsScaler(), ["price"]), remainder="passthrough")
+
+
+@pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
+@pytest.mark.parametrize("first", [MaxAbsScaler(), SCALE_PRICE])
+def test_a_partly_sparse_frame_stays_sparse_and_has_the_bits_of_a_dense_one(rng, first):
     frame = pd.DataFrame({"price": rng.random(3000, "f4"), "shop": np.arange(3000) % 300})
     frame = pd.get_dummies(frame, columns=["shop"], sparse=True, dtype="f4")
-    dense = pd.DataFrame(frame.to_numpy(), columns=frame.columns)
-    fitted = make_pipeline(MaxAbsScaler(), Normalizer()).fit(dense)
+    fitted = make_pipeline(first, MaxAbsScaler(), Normalizer()).fit(frame)
     featurizer = ct.features.from_sklearn(fitted)
     tracemalloc.start()
     X = featurizer.transform(frame)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert_same(X, fitted.transform(dense))
-    assert peak < dense.to_numpy().nbytes / 2
+    assert_same(X, fitted.transform(frame))
+    assert peak < frame.size * 2
     frame.loc[2999, "price"] = np.inf
     with pytest.raises(ValueError, match="row 2999 of column 'price' is inf"):
         featurizer.transform(frame)

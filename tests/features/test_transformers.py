@@ -22,7 +22,9 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 import ctensor as ct
 from features.matching import PROSE, assert_matches, assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::UserWarning", "ignore::RuntimeWarning", "ignore::FutureWarning"
+)
 
 ON_ANY = [
     pre.StandardScaler(with_mean=False),
@@ -236,6 +238,8 @@ def narrow_tables(rng):
         "beside int16": X.assign(b=counts.astype("i2")),
         "beside nullable": X.assign(b=pd.array(counts, "Int16")),
         "beside bool": X.assign(b=counts > 50),
+        "beside sparse": X.assign(b=pd.arrays.SparseArray(X.b.clip(0), fill_value=0.0)),
+        "beside sparse bool": X.assign(b=pd.arrays.SparseArray(counts > 50)),
         "polars": pl.from_pandas(X),
         "polars beside float64": pl.from_pandas(X.astype({"b": "f8"})),
     }
@@ -257,8 +261,11 @@ FIRST_STEPS = {
 @pytest.mark.parametrize("first", FIRST_STEPS)
 @pytest.mark.parametrize("library", ["default", "pandas", "polars"])
 def test_each_step_computes_in_scikit_learns_dtype(rng, first, library):
-    for X in narrow_tables(rng).values():
-        for second in (pre.StandardScaler(), pre.Normalizer("max")):
+    tables = narrow_tables(rng)
+    if library == "polars":  # which cannot hold them
+        del tables["beside sparse"], tables["beside sparse bool"]
+    for X in tables.values():
+        for second in (pre.StandardScaler(with_mean=False), pre.Normalizer("max")):
             steps = make_pipeline(clone(FIRST_STEPS[first]), second)
             assert_matches(steps.set_output(transform=library).fit(X), X)
 

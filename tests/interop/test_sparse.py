@@ -186,6 +186,12 @@ def test_from_pandas():
         assert_converted(frame, DENSE)
 
 
+def test_a_partly_sparse_frame_counts_as_sparse(tmp_path):
+    frame = pd.DataFrame({"a": [1.5, 0], "b": pd.arrays.SparseArray([0, 2])})
+    ct.save(tmp_path / "a.npz", frame)
+    assert ct.load(tmp_path / "a.npz").values.tolist() == [1.5, 2]
+
+
 def test_from_a_plan():
     assert_converted(ct.sparse(DENSE).optimize(), DENSE)
 

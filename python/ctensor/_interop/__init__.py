@@ -10,7 +10,7 @@ from typing import Any
 from ctensor import _ctensor
 from ctensor._ctensor import Plan, SparseTensor, Tensor
 from ctensor._extras import check_version
-from ctensor._interop import pandas, tuples
+from ctensor._interop import tuples
 from ctensor._interop.sharing import allow_copy, check_copy
 
 # For each adapter, the library's module and the classes in it that may hold a sparse tensor. An
@@ -78,8 +78,6 @@ def sparse(
         tensor = obj.to_sparse()
     elif read := _reader_for(obj):
         tensor = read(obj, copy)
-    elif _adapter_for(kind) is pandas and pandas.is_partly_sparse(obj):
-        tensor = pandas.read(obj, copy)
     elif isinstance(obj, tuple) and tuples.is_sparse(obj, shape):
         tensor = tuples.read(obj, format, shape, dtype, copy)
     elif isinstance(obj, (str, os.PathLike)):

@@ -89,6 +89,8 @@ def _read_pandas(column: Any) -> NDArray[Any]:
     dtype = array.dtype
     if getattr(dtype, "storage", None) == "pyarrow":
         return _read_arrow(array.__arrow_array__())
+    if hasattr(array, "sp_values") and dtype.kind == "f":
+        return np.asarray(array, dtype.subtype)  # a Python number as the fill would widen it
     if dtype.name == "category":
         if not len(categories := read_column(array.categories)):
             return np.full(len(array), np.nan)

@@ -17,11 +17,6 @@ def stores_no_zeros(dtype: Any) -> bool:
 
 
 def is_sparse(frame: Any) -> bool:
-    """Whether every column is sparse."""
-    return bool(frame.shape[1]) and all(map(stores_no_zeros, frame.dtypes))
-
-
-def is_partly_sparse(frame: Any) -> bool:
     """Whether any column is sparse."""
     return any(map(stores_no_zeros, frame.dtypes))
 
@@ -50,4 +45,4 @@ def read(frame: Any, copy: bool | None) -> SparseTensor:
     names = list(frame.columns)
     columns = [column_of(frame, i, name) for i, name in enumerate(names)]
     matrix = join_columns(columns, names, len(frame))
-    return matrix if is_sparse(frame) else matrix.asformat("csr")
+    return matrix if all(map(stores_no_zeros, frame.dtypes)) else matrix.asformat("csr")

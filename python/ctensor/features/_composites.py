@@ -14,15 +14,15 @@ from ctensor.features._encoders import Bins, Categories, Lookup
 from ctensor.features._errors import CellError
 from ctensor.features._imputer import Imputer
 from ctensor.features._inputs import (
-    FOR_FLOATS,
     NEVER,
     Frame,
     Table,
     as_array,
     as_sparse,
     as_table,
-    columns_of,
+    columns_or_sparse,
     is_narrow,
+    like_array,
 )
 from ctensor.features._numbers import Flatten, Numbers, Projection, Selection
 from ctensor.features._sources import Documents, Records
@@ -112,10 +112,10 @@ class _Stacked(Stage):
         if any_sparse:
             return self._finish(_ctensor.hstack([*map(self._as_sparse, tables, self._starts)]))
         if self._frame:
-            columns = [column for table in tables for column in columns_of(table)]
-            widening = [when for table in tables for when in _widening(table)]
-            frame = Frame.of(columns, tables[0].shape[0]).with_widening(widening)
-            return self._finish(frame.moved_to(self._frame))
+            return self._finish(_joined(tables).moved_to(self._frame))
+        if any(isinstance(table, Frame) and table.has_sparse_columns() for table in tables):
+            dtypes = (one if one.kind in "biuf" else float for one in map(_stacked_dtype, tables))
+            return self._finish(like_array(_joined(tables), np.result_type(*dtypes)))
         return self._finish(np.hstack(list(map(_as_stacked, tables))))
 
     def _as_sparse(self, table: Table, start: int) -> SparseTensor:
@@ -125,21 +125,37 @@ class _Stacked(Stage):
             raise self.traced(error._in_column(start + error.column)) from None
 
 
+def _joined(tables: list[Table]) -> Frame:
+    columns = [column for table in tables for column in columns_or_sparse(table)]
+    widening = [when for table in tables for when in _widening(table)]
+    return Frame.of(columns, tables[0].shape[0]).with_widening(widening)
+
+
 def _widening(table: Table) -> list[int]:
     return table.widening() if isinstance(table, Frame) else [NEVER] * table.shape[1]
 
 
+def _stacked_dtype(table: Table) -> np.dtype[Any]:
+    """What numpy.hstack makes of numbers. Where pandas gives it objects, those count as float64."""
+    if not isinstance(table, Frame):
+        return table.dtype
+    dtypes = table.column_dtypes()
+    if dtypes == {np.dtype(bool)}:
+        return dtypes.pop()
+    if table.shape[1] == 1:  # a lone sparse column takes the type of its fill, a Python number
+        return np.dtype(float) if table.has_sparse_columns() else dtypes.pop()
+    if table.has_sparse_columns():
+        return np.result_type(*dtypes)
+    mixed = np.dtype(bool) in dtypes and not table.is_polars()
+    return np.dtype(float) if mixed else table.array_dtype()
+
+
 def _as_stacked(table: Table) -> NDArray[Any]:
-    """As numpy.hstack reads a table. Where pandas gives it objects, those count as float64."""
     if not isinstance(table, Frame):
         return as_array(table)
-    if table.shape[1] == 1:
-        return as_array(table.with_widening([NEVER]))
-    values = as_array(table)
-    if is_narrow(values.dtype, "iuf") and FOR_FLOATS not in table.widening():
-        has_bools = any(column.dtype == bool for column in columns_of(table))
-        return values.astype(np.float64) if has_bools else values
-    return values
+    values = as_array(table.with_widening([NEVER] * table.shape[1]))
+    widens = is_narrow(values.dtype) and _stacked_dtype(table) == np.float64
+    return values.astype(np.float64) if widens else values
 
 
 class Union(_Stacked):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ctensor import _ctensor
 from ctensor.features._errors import CellError, CellTypeError
-from ctensor.features._inputs import Table, as_array, as_table, columns_of
+from ctensor.features._inputs import Table, as_array, as_table, columns_of, is_missing
 from ctensor.features._stage import Recipe, Stage, Use, Uses, hashable, utf8
 from ctensor.features._steps import Final, refuse, scaled_numbers
 
@@ -41,17 +41,17 @@ class _Feature:
         self.codes = {**{_other_spelling(key): code for key, code in codes.items()}, **codes}
         self.unknown = feature["unknown"]
         present = [key for key in self.categories if key is not None and key is not math.nan]
-        self._misfits: Any = ()
+        self._fits: Any = object
         if present and all(isinstance(key, _TEXT) for key in present):
-            self._misfits, self._expected = _NUMBER, "text"
+            self._fits, self._expected = _TEXT, "text"
         elif present and all(isinstance(key, _NUMBER) for key in present):
-            self._misfits, self._expected = _TEXT, "a number"
+            self._fits, self._expected = _NUMBER, "a number"
 
     def refuse_misfits(self, values: list[Any], column: int) -> None:
         """7 is no new category where "007" was trained, but a column that was read wrongly."""
-        if any(issubclass(kind, self._misfits) for kind in set(map(type, values))):
+        if not all(issubclass(kind, self._fits) for kind in set(map(type, values))):
             for row, value in enumerate(values):
-                if isinstance(value, self._misfits) and value == value:
+                if not (isinstance(value, self._fits) or is_missing(value)):
                     problem = f"is {reprlib.repr(value)}, expected {self._expected} as in training"
                     raise CellTypeError(row, column, problem)
 
@@ -70,7 +70,7 @@ class _Encoder(Stage):
         table = as_table(inputs, self.input_width, self.input_names)
         codes = np.empty((len(self._features), table.shape[0]), np.int32)
         for i, (feature, column) in enumerate(zip(self._features, columns_of(table), strict=True)):
-            values = column.tolist()
+            values = list(column) if column.dtype.kind in "mM" else column.tolist()  # not as ints
             try:
                 row = _ctensor._find_categories(
                     values, feature.codes, math.nan, feature.unknown, codes[i]

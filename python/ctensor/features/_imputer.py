@@ -11,7 +11,14 @@ from ctensor._ctensor import SparseTensor
 from ctensor.features._inputs import NAN, NONE, Table, as_array, as_numbers, as_table, find_gaps
 from ctensor.features._numbers import Picker
 from ctensor.features._stage import Recipe, Stage, Use, Uses
-from ctensor.features._steps import Final, Steps, as_floats, refuse, scaled_numbers
+from ctensor.features._steps import (
+    Final,
+    Steps,
+    as_floats,
+    is_partly_sparse,
+    refuse,
+    scaled_numbers,
+)
 
 _Array = NDArray[Any]
 
@@ -64,10 +71,12 @@ class Imputer(Stage):
         return use._replace(categories=(*use.categories, self._missing))
 
     def run(self, inputs: Any) -> Table:
-        X = self._read(as_table(inputs, self.input_width, self.input_names))
+        table = as_table(inputs, self.input_width, self.input_names)
+        X = self._read(table)
         if isinstance(X, SparseTensor):
             if self._missing != 0 and not self._recipe["only_marked"]:
-                return self._finish(self._run_sparse(X._canonical("csr")))
+                filled = self._run_sparse(X._canonical("csr"))
+                return self._finish(filled, as_dense=is_partly_sparse(table))
             X = X.toarray()
         gaps = self._find(X)
         if self._recipe["only_marked"]:

@@ -1,11 +1,12 @@
 """Batches as the stages see them: a list of items, a Frame, an array or a sparse matrix."""
 
+import math
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +17,14 @@ from ctensor._interop import arrow, is_sparse, pandas, sparse
 from ctensor._interop.columns import column_names, column_of, library_of, read_column
 from ctensor.features._errors import CellError, CellTypeError
 
+_Matrix = TypeVar("_Matrix", NDArray[Any], SparseTensor)
+
 NONE, NAN = 1, 2  # the kinds of gap
 
-# When a column makes scikit-learn widen a float32 table: never in an array or with numpy's dtypes,
-# for estimators that ask for floats in polars, and always with pandas' nullable dtypes. Its Arrow
-# dtypes widen too, but a ufunc turns those into numpy's.
-NEVER, FOR_FLOATS, UNTIL_UFUNC, ALWAYS = range(4)
+# When a column makes scikit-learn widen a float32 table. With numpy's dtypes it never does. Polars
+# and pandas' sparse dtypes do for estimators that ask for floats. pandas' nullable dtypes always
+# do, and its Arrow dtypes until a ufunc turns them into numpy's.
+NEVER, IN_POLARS, WHILE_SPARSE, UNTIL_UFUNC, ALWAYS = range(5)
 
 
 def as_items(inputs: Any, what: str) -> Iterable[Any]:
@@ -81,7 +84,7 @@ class Frame:
         if name not in self._positions:
             raise _no_column(name, list(self._positions))
         column = column_of(self._source, self._positions[name], name)
-        if name in self.dtypes and not hasattr(column, "sp_values"):
+        if name in self.dtypes and not is_sparse_column(column):
             return as_fitted(read_column(column), self.dtypes[name])
         return column
 
@@ -107,7 +110,7 @@ class Frame:
                 _widening_in_pandas(self._column(name)) if name in self._positions else NEVER
                 for name in self.names
             ]
-        return [FOR_FLOATS if library == "polars" else NEVER] * self.shape[1]
+        return [IN_POLARS if library == "polars" else NEVER] * self.shape[1]
 
     def with_widening(self, widening: Iterable[int]) -> "Frame":
         """Return the same columns, with another `widening`."""
@@ -118,20 +121,30 @@ class Frame:
     def moved_to(self, library: str) -> "Frame":
         """Return the columns as "polars" or "pandas" would hold them."""
         if library == "polars":
-            return self.with_widening([FOR_FLOATS] * self.shape[1])
-        if FOR_FLOATS not in (widening := self.widening()):
-            return self
-        return self.with_widening(NEVER if when == FOR_FLOATS else when for when in widening)
+            return self.with_widening([IN_POLARS] * self.shape[1])
+        return self.with_widening(NEVER if when == IN_POLARS else when for when in self.widening())
+
+    def has_sparse_columns(self) -> bool:
+        """Whether any column is one of pandas' sparse arrays."""
+        return any(map(is_sparse_column, self.columns()))
+
+    def is_polars(self) -> bool:
+        """Whether scikit-learn has a frame of polars here, or had one in training."""
+        return IN_POLARS in self.widening()
+
+    def column_dtypes(self) -> set[np.dtype[Any]]:
+        """Return the dtypes of all columns, read or not, as training had them if that is known."""
+        if self.dtypes:
+            return {self.dtypes.get(name, np.dtype(float)) for name in self.names}
+        columns = columns_or_sparse(self[:, self.present()])
+        return {getattr(column, "sp_values", column).dtype for column in columns}
 
     def array_dtype(self) -> np.dtype[Any]:
-        """Return the dtype of one array of all columns, read or not. Text counts as float64."""
-        if self.dtypes:
-            dtypes = [self.dtypes.get(name, np.dtype(float)) for name in self.names]
-        else:
-            dtypes = [column.dtype for column in columns_of(self[:, self.present()])]
-        if _is_nullable(self) or any(one.kind not in "biuf" for one in dtypes):
+        """Return the dtype of one array of all columns. Text counts as float64."""
+        dtypes = self.column_dtypes()
+        if _is_nullable(self) or any(dtype.kind not in "biuf" for dtype in dtypes):
             return np.dtype(float)
-        return np.result_type(*set(dtypes))
+        return np.result_type(*dtypes)
 
     def scaled_widely(self, fitted_single: bool | None) -> bool:
         """Whether a scaler computes on these columns in float64 even if they are float32.
@@ -147,12 +160,17 @@ class Frame:
         return library in ("pandas", "polars") if fitted_single is None else not fitted_single
 
 
+def is_sparse_column(column: Any) -> bool:
+    """Whether it is one of pandas' sparse arrays."""
+    return hasattr(column, "sp_values")
+
+
 def _widening_in_pandas(column: Any) -> int:
     if isinstance(column.dtype, np.dtype) or column.dtype.kind not in "biuf":
         return NEVER
     if hasattr(column.dtype, "pyarrow_dtype"):
         return UNTIL_UFUNC
-    return FOR_FLOATS if hasattr(column, "sp_values") else ALWAYS
+    return WHILE_SPARSE if is_sparse_column(column) and column.dtype.kind != "b" else ALWAYS
 
 
 def _no_column(name: Any, names: list[Any]) -> ValueError:
@@ -301,6 +319,32 @@ def columns_of(table: Table) -> list[NDArray[Any]]:
     return list((table.toarray() if isinstance(table, SparseTensor) else table).T)
 
 
+def columns_or_sparse(table: Table) -> list[Any]:
+    """`columns_of`, but a frame's sparse columns stay as they are."""
+    if not isinstance(table, Frame):
+        return columns_of(table)
+    return [one if is_sparse_column(one) else read_column(one) for one in table.columns()]
+
+
+def like_array(frame: Frame, dtype: np.dtype[Any]) -> Frame:
+    """Return what is computed as a dense array of `dtype` is, with most sparse columns kept so."""
+    first, *rest = columns_or_sparse(frame)
+    columns = [_cast(column, dtype) for column in (read_column(first), *rest)]
+    return Frame.of(columns, frame.shape[0])
+
+
+def _cast(column: Any, dtype: np.dtype[Any]) -> Any:
+    if is_sparse_column(column):
+        return column.astype(type(column.dtype)(dtype, dtype.type(column.fill_value)))
+    return column.astype(dtype, copy=False) if column.dtype.kind in "biuf" else column
+
+
+def is_missing(value: object) -> bool:
+    """Whether it is None, NaN or `pandas.NA`."""
+    is_nan = isinstance(value, (float, np.floating)) and math.isnan(value)
+    return is_nan or value is None or type(value).__name__ == "NAType"
+
+
 def find_gaps(values: NDArray[Any]) -> NDArray[np.uint8] | None:
     """Return NONE, NAN or 0 for each of an array's objects. None if all would be 0."""
     gaps = np.empty(values.size, np.uint8)
@@ -327,7 +371,7 @@ def _is_nullable(frame: Frame) -> bool:
     return any(when >= UNTIL_UFUNC for when in frame.widening())
 
 
-def _widened(values: NDArray[Any], source: Frame) -> NDArray[Any]:
+def _widened(values: _Matrix, source: Frame) -> _Matrix:
     narrow = is_narrow(values.dtype, "iuf")
     return values.astype(np.float64) if narrow and _is_nullable(source) else values
 
@@ -360,12 +404,13 @@ def as_numbers(table: Table) -> NDArray[Any] | SparseTensor:
     if not isinstance(table, Frame):
         return table if isinstance(table, SparseTensor) else _real(table, None)
     given = table.columns()
-    if any(hasattr(column, "sp_values") for column in given):
+    if any(is_sparse_column(column) for column in given):
         kept = [
-            column if hasattr(column, "sp_values") else _real(read_column(column), i)
+            column if is_sparse_column(column) else _real(read_column(column), i)
             for i, column in enumerate(given)
         ]
-        return pandas.join_columns(kept, list(table.names), table.shape[0]).asformat("csr")
+        matrix = pandas.join_columns(kept, list(table.names), table.shape[0])
+        return _widened(matrix.asformat("csr"), table)
     columns = [_real(read_column(column), i) for i, column in enumerate(given)]
     # The order in memory decides the order of a row's sum, so it is the one that pandas gives.
     whole = None if columns[0].flags.contiguous else table.whole()

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctensor._ctensor import SparseTensor
-from ctensor._interop.columns import read_column
 from ctensor.features._inputs import (
-    FOR_FLOATS,
     Frame,
     Table,
     as_array,
     as_numbers,
     as_table,
+    columns_of,
     is_narrow,
+    like_array,
 )
 from ctensor.features._stage import Recipe, Stage, Uses
-from ctensor.features._steps import Final
+from ctensor.features._steps import Final, is_partly_sparse
 
 
 class Numbers(Stage):
@@ -89,17 +89,18 @@ class Selection(Stage):
     def run(self, inputs: Any) -> Table:
         table = as_table(inputs, self.input_width, self.input_names)
         kept = self._pick(table)
-        if isinstance(table, Frame) and (not self._frame or FOR_FLOATS in kept.widening()):
+        if isinstance(table, Frame) and (not self._frame or table.is_polars()):
             kept = _in_one_dtype(kept, table)
         return self._finish(kept)
 
 
 def _in_one_dtype(kept: Frame, whole: Frame) -> Table:
     """Return the `kept` columns as an array of the `whole` table would hold them."""
-    columns = kept.columns()
-    if any(hasattr(column, "sp_values") for column in columns):
-        return kept
-    if not any(is_narrow(read_column(column).dtype) for column in columns):
+    if kept.has_sparse_columns():
+        if is_partly_sparse(whole[:, whole.present()]):
+            return like_array(kept, whole.array_dtype())
+        return as_numbers(kept)
+    if not any(is_narrow(one.dtype) for one in columns_of(kept)):
         return kept
     values = as_array(kept)
     return (

@@ -1,7 +1,6 @@
 """The stages that read one column of raw inputs: documents or records."""
 
 import codecs
-import math
 import re
 import reprlib
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ import numpy as np
 from ctensor import _ctensor
 from ctensor.features._alphabet import alphabet, fold
 from ctensor.features._errors import CellError, CellTypeError, located
-from ctensor.features._inputs import Table, as_items
+from ctensor.features._inputs import Table, as_items, is_missing
 from ctensor.features._stage import (
     Recipe,
     Stage,
@@ -109,15 +108,10 @@ class Documents(_Source):
             except UnicodeError as error:
                 raise CellError(position, None, f"cannot be decoded: {error}") from None
         found = f"is {reprlib.repr(document)}, expected a str"
-        if _is_missing(document):
+        if is_missing(document):
             hint = 'drop missing documents, or fill them in with ""'
             raise CellError(position, None, f"{found}: {hint}")
         raise CellTypeError(position, None, found)
-
-
-def _is_missing(value: object) -> bool:
-    is_nan = isinstance(value, (float, np.floating)) and math.isnan(value)
-    return is_nan or value is None or type(value).__name__ == "NAType"
 
 
 class Records(_Source):

@@ -17,7 +17,7 @@ import numpy as np
 
 from ctensor import _ctensor
 from ctensor.features._errors import CellError
-from ctensor.features._inputs import Table
+from ctensor.features._inputs import Table, as_sparse
 from ctensor.features._steps import Final, Steps
 
 Recipe = dict[str, Any]
@@ -69,8 +69,10 @@ class Stage(ABC):
         """Learn how the columns of the result are read, and say how those of the input are."""
         return {}
 
-    def _finish(self, table: Table, at: int = 0) -> Table:
+    def _finish(self, table: Table, at: int = 0, *, as_dense: bool = False) -> Table:
         try:
+            if as_dense and not self._steps.keep_values:
+                return self._steps.apply_as_dense(as_sparse(table))
             return self._steps.apply(table, at)
         except CellError as error:
             raise self.traced(error) from None

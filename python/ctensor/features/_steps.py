@@ -16,14 +16,14 @@ from ctensor import _ctensor
 from ctensor._ctensor import SparseTensor
 from ctensor.features._errors import CellError, located
 from ctensor.features._inputs import (
-    ALWAYS,
-    FOR_FLOATS,
     NEVER,
+    UNTIL_UFUNC,
     Frame,
     Table,
     as_numbers,
     as_sparse,
     is_narrow,
+    is_sparse_column,
 )
 
 Step = dict[str, Any]
@@ -128,6 +128,8 @@ def _apply_ufunc(table: Table, step: Step) -> Table:
     if not isinstance(function, np.ufunc) or (function.nin, function.nout) != (1, 1):
         raise ValueError(f"numpy.{step['function']} is no ufunc of one argument")
     numbers = as_numbers(table)
+    if isinstance(table, Frame) and not table.is_polars():
+        return _apply_to_each_column(function, table)
     if isinstance(numbers, SparseTensor):
         with np.errstate(all="ignore"):
             keeps_zero = function(np.zeros((), numbers.dtype)) == 0
@@ -137,8 +139,6 @@ def _apply_ufunc(table: Table, step: Step) -> Table:
             if keeps_zero
             else function(numbers.toarray())
         )
-    if isinstance(table, Frame) and FOR_FLOATS not in table.widening():
-        return _apply_to_each_column(function, table)
     result: _Array = function(numbers)
     return result
 
@@ -146,8 +146,11 @@ def _apply_ufunc(table: Table, step: Step) -> Table:
 def _apply_to_each_column(function: np.ufunc, frame: Frame) -> Frame:
     """As pandas does, in the column's own dtype. Polars makes one array first."""
     plain = frame.with_widening([NEVER] * frame.shape[1])
-    columns = [function(as_numbers(plain[:, [i]])[:, 0]) for i in range(frame.shape[1])]
-    widening = (when if when == ALWAYS else NEVER for when in frame.widening())
+    columns = [
+        function(column if is_sparse_column(column) else as_numbers(plain[:, [i]])[:, 0])
+        for i, column in enumerate(frame.columns())
+    ]
+    widening = (NEVER if when == UNTIL_UFUNC else when for when in frame.widening())
     return Frame.of(columns, frame.shape[0]).with_widening(widening)
 
 
@@ -211,8 +214,8 @@ class Steps:
                 table, at = _ANY[name](table, step), at + 1
                 continue
             numbers = scaled_numbers(table, step) if name == "to_float" else as_numbers(table)
-            if isinstance(numbers, SparseTensor) and _is_partly_sparse(table):
-                return self._apply_in_chunks(numbers, at)
+            if isinstance(numbers, SparseTensor) and is_partly_sparse(table):
+                return self.apply_as_dense(numbers, at)
             if isinstance(numbers, SparseTensor) and name in _ONLY_DENSE:
                 numbers = numbers.toarray()
             if isinstance(numbers, np.ndarray) and name in _DENSE:
@@ -231,7 +234,7 @@ class Steps:
         except ValueError as error:
             raise located(error) from None
 
-    def _apply_in_chunks(self, matrix: SparseTensor, at: int) -> SparseTensor:
+    def apply_as_dense(self, matrix: SparseTensor, at: int = 0) -> SparseTensor:
         """scikit-learn makes a partly sparse frame dense. This gives its bits in little memory."""
         step, chunks = max(1, _CELLS_AT_ONCE // self._width), []
         for start in range(0, max(1, matrix.shape[0]), step):
@@ -243,8 +246,9 @@ class Steps:
         return _ctensor.vstack(chunks)
 
 
-def _is_partly_sparse(table: Table) -> bool:
-    return isinstance(table, Frame) and not all(hasattr(c, "sp_values") for c in table.columns())
+def is_partly_sparse(table: Table) -> bool:
+    """Whether it is a frame with both sparse and dense columns."""
+    return isinstance(table, Frame) and len(set(map(is_sparse_column, table.columns()))) > 1
 
 
 def scaled_numbers(table: Table, settings: Step) -> _Array | SparseTensor:
