@@ -66,6 +66,7 @@ class Server:
         from ctensor.onnx import InferenceSession  # not above: ct.dask works without that extra
 
         self.session = InferenceSession(model, one_thread(), fill=fill)
+        self._fill = fill
         inputs = list(self.session._required.values())
         if not inputs or any(one.dtype is None or len(one.sides) not in (1, 2) for one in inputs):
             raise self._not_a_matrix()
@@ -102,6 +103,11 @@ class Server:
         """Return the outputs `names` for each run of the rows of `X`; at least one run."""
         if self.takes_text:
             X = np.asarray(X, object).reshape(-1, *[1] * self._first.is_column)
+        elif self._fill and not (self.takes_columns or is_sparse(X)) and len(X):
+            raise ValueError(
+                f"fill={self._fill:g} cannot reach the model, since dense rows have no absent "
+                "entries: leave it out, or store the rows in a sparse format"
+            )
         feed = X if isinstance(X, Mapping) else {self._first.name: X}
         rows = next(iter(feed.values())).shape[0]
         if rows == 0:  # models differ on empty input, and a dict output would not name its keys
@@ -124,7 +130,7 @@ class Server:
         if self.takes_columns:
             return {name: self.session._inputs[name].blank_row(X[name]) for name in X}
         nothing = SparseTensor.csr(np.zeros(0, self.dtype), [], [0, 0], (1, X.shape[1]))
-        return nothing if is_sparse(X) or self.session._usual else nothing.toarray()
+        return nothing if is_sparse(X) or self._fill or self.session._usual else nothing.toarray()
 
 
 def version_of(path: FilePath) -> tuple[str, int, int, int]:

@@ -223,6 +223,8 @@ def test_a_model_of_any_width_with_doubles_and_a_fill(ctensor):
     ctensor("predict same.onnx rows -o out.csv --fill nan")
     assert table() == [["'=y_0", "'=y_1"], ["0.1", "nan"], ["nan", "1e+300"]]
     np.save("wide.npy", np.ones((1, 3)))
+    printed = ctensor("predict same.onnx wide.npy -o out.csv --fill nan", status=1)
+    assert "--fill nan cannot reach the model, since dense rows" in printed
     ctensor("predict same.onnx wide.npy rows -o out.csv")
     assert table()[1:] == [["1", "1", "1"], ["0.1", "0", "0"], ["0", "1e+300", "0"]]
     np.save("narrow.npy", np.ones((1, 2)))
