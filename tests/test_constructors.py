@@ -153,3 +153,10 @@ def test_block_diag_finds_an_index_that_would_land_in_the_next_block():
     source.indices[1] = 2
     with pytest.raises(ValueError, match="out of range"):
         ct.block_diag([tensor, np.eye(2)])
+
+
+def test_vast_blocks_cost_only_their_entries():
+    vast, small = ct.SparseTensor.coo([2], [[1, 3]], (2**40, 2**40)), ct.sparse([[0, 0.5]])
+    for joined in ct.block_diag([vast, small]), ct.block_array([[vast, None], [None, small]]):
+        assert (joined.format, joined.shape, joined.nnz) == ("coo", (2**40 + 1, 2**40 + 2), 2)
+        assert (joined[1, 3], joined[-1, -1]) == (2, 0.5)

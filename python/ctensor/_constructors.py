@@ -1,11 +1,12 @@
 """Matrices from diagonals, blocks and Kronecker products, under scipy's names.
 
-As in scipy, Python floats are float64 here. The format is CSR unless another is asked for.
+As in scipy, Python floats are float64 here. The default format is CSR, or COO where there are
+vastly more rows than entries.
 """
 
 import operator
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -149,7 +150,17 @@ def block_array(
         _block_row([grid.get((i, j)) for j in range(len(widths))], height, widths, common)
         for i, height in enumerate(heights)
     ]
-    return sparse(vstack(joined) if len(joined) > 1 else joined[0], format or "csr", dtype=dtype)
+    return _stack_block_rows(joined, format, dtype)
+
+
+def _is_vast(rows: Sequence[SparseTensor]) -> bool:
+    """Whether row pointers for these, one above another, would far outgrow their entries."""
+    return sum(map(len, rows)) > max(2**20, _ROWS_PER_ENTRY * sum(row.nnz for row in rows))
+
+
+def _stack_block_rows(rows: list[SparseTensor], format: str | None, dtype: Any) -> SparseTensor:
+    default = "coo" if _is_vast(rows) else "csr"
+    return sparse(vstack(rows) if len(rows) > 1 else rows[0], format or default, dtype=dtype)
 
 
 def _sides(grid: dict[tuple[int, int], SparseTensor], axis: int, count: int) -> list[int]:
@@ -179,12 +190,25 @@ def _block_row(
 
 def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None) -> SparseTensor:
     """Return the matrix that has the sparse or dense matrices `mats` along its diagonal."""
-    layout = "csc" if format == "csc" else "csr"
-    blocks = [_block(obj, f"mats[{i}]").asformat(layout) for i, obj in enumerate(mats)]
+    blocks = [_block(obj, f"mats[{i}]") for i, obj in enumerate(mats)]
     if not blocks:
         raise ValueError("mats must hold at least one matrix")
     common = np.result_type(*{block.dtype for block in blocks})
-    blocks = [block.astype(common, copy=False) for block in blocks]
+    if format in (None, "coo") and _is_vast(blocks):
+        widths = [block.shape[1] for block in blocks]
+        total = sum(widths)
+        rows = [
+            _block_row([None, block, None], len(block), [end - width, width, total - end], common)
+            for block, width, end in zip(blocks, widths, accumulate(widths), strict=True)
+        ]
+        return _stack_block_rows(rows, format, dtype)
+    layout = "csc" if format == "csc" else "csr"
+    return sparse(_join_lines(blocks, layout, common), format, dtype=dtype)
+
+
+def _join_lines(blocks: list[SparseTensor], layout: str, dtype: Any) -> SparseTensor:
+    """The CSR or CSC matrix with `blocks` along its diagonal."""
+    blocks = [block.asformat(layout).astype(dtype, copy=False) for block in blocks]
     shape = [sum(block.shape[axis] for block in blocks) for axis in (0, 1)]
     nnz, across = sum(block.nnz for block in blocks), int(layout == "csr")
     index = np.int32 if max(nnz, shape[across]) < 2**31 else np.int64
@@ -199,4 +223,4 @@ def block_diag(mats: Iterable[Any], format: str | None = None, dtype: Any = None
         line += len(own_outer) - 1
         shift += block.shape[across]
     values = np.concatenate([block.values for block in blocks])
-    return sparse(compressed(layout, values, inner, outer, shape, None), format, dtype=dtype)
+    return compressed(layout, values, inner, outer, shape, None)
