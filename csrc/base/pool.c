@@ -186,7 +186,7 @@ static void close_loop(int64_t patience) {
     for (int64_t deadline = ct_nanoseconds() + patience; ct_nanoseconds() < deadline; relax())
         if (!(atomic_load(&pool.gate) & GATE_INSIDE)) return;
     ct_lock(&pool.mutex);
-    pool.caller_sleeps = true;
+    atomic_exchange(&pool.caller_sleeps, true); /* qemu lets Arm's next load pass a plain store */
     while (atomic_load(&pool.gate) & GATE_INSIDE)
         ct_wait(&pool.all_left, &pool.mutex);
     pool.caller_sleeps = false;
