@@ -68,16 +68,18 @@ static int64_t count_twins(const ct_band_view *view, int64_t row, int64_t most) 
     return n;
 }
 
-/* Gives each row the height of the lane that it leads, or 0, if `heights` is not NULL. Returns the
- * share of the loads of x that the twins save. */
-static double find_twins(uint8_t *heights, const ct_band_view *view) {
+/* The height of the lane that `row` leads. Four twins make two pairs, to leave no row by itself. */
+static int64_t lane_height(const ct_band_view *view, int64_t row) {
+    int64_t n = count_twins(view, row, CT_MOST_TWINS + 2);
+    return n == CT_MOST_TWINS + 1 ? 2 : ct_min(n, CT_MOST_TWINS);
+}
+
+/* The share of the loads of x that twins would save. */
+static double share_saved_by_twins(const ct_band_view *view) {
     int64_t saved = 0;
     for (int64_t row = 0, n; row < view->rows; row += n) {
-        n = count_twins(view, row, CT_MOST_TWINS + 2);
-        n = n == CT_MOST_TWINS + 1 ? 2 : ct_min(n, CT_MOST_TWINS); /* leaves no row by itself */
+        n = lane_height(view, row);
         saved += ct_row_start(view, row + n) - ct_row_start(view, row + 1);
-        for (int64_t i = 0; heights && i < n; i++)
-            heights[row + i] = (uint8_t)(i ? 0 : n);
     }
     return (double)saved / (double)ct_max(view->inner.length, 1);
 }
@@ -124,7 +126,7 @@ static bool is_mostly_diagonals(const ct_band_view *view) {
 }
 
 bool ct_suits_slices(const ct_band_view *view) {
-    return is_mostly_diagonals(view) || find_twins(NULL, view) >= SHARE_BEATING_WINDOWS;
+    return is_mostly_diagonals(view) || share_saved_by_twins(view) >= SHARE_BEATING_WINDOWS;
 }
 
 /* ---- Pieces, sorted ---- */
@@ -132,7 +134,7 @@ bool ct_suits_slices(const ct_band_view *view) {
 /* The entries from starts[row] to ends[row], for each row that is sorted with the others. */
 typedef struct {
     int64_t *starts, *ends;
-    uint8_t *heights; /* see find_twins */
+    uint8_t *heights; /* of the lane that each row leads, or 0 */
     int tallest;
     int64_t first_row, end_row;
 } spans;
@@ -202,19 +204,20 @@ static ct_status list_panels(ct_cut_band *cut, spans of, int64_t columns, int64_
 ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t columns, int64_t panel_width,
                              ct_error *error) {
     const int64_t rows = cut->view->rows;
-    CT_SCOPED(ct_array) heights = {0};
-    CT_TRY(ct_array_new(&heights, CT_U8, rows, error));
-    bool has_twins = find_twins(heights.data, cut->view) >= SHARE_WORTH_TWINS;
-    if (!has_twins) memset(heights.data, 1, (size_t)rows);
+    const bool has_twins = share_saved_by_twins(cut->view) >= SHARE_WORTH_TWINS;
     if (!has_twins && !panel_width && !cut->follows_windows && rows_are_alike(cut->view))
         return list_rows(cut, error);
     cut->sorted = true;
+    CT_SCOPED(ct_array) heights = {0};
     CT_SCOPED(ct_array) cursors = {0};
+    CT_TRY(ct_array_zeros(&heights, CT_U8, rows, error));
     CT_TRY(ct_array_new(&cursors, CT_I64, 2 * rows, error));
     spans listed = {cursors.data, (int64_t *)cursors.data + rows, heights.data,
                     .tallest = has_twins ? CT_MOST_TWINS : 1};
     for (int64_t row = 0; row < rows; row++)
         listed.ends[row] = ct_row_start(cut->view, row);
+    for (int64_t row = 0; row < rows; row += listed.heights[row])
+        listed.heights[row] = has_twins ? (uint8_t)lane_height(cut->view, row) : 1;
     int64_t together = panel_width ? rows : SORTED_ROWS;
     for (; listed.end_row < rows; listed.first_row = listed.end_row) {
         listed.end_row = ct_min(listed.first_row + together, rows);

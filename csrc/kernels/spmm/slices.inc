@@ -124,9 +124,8 @@ CT_INLINE void TYPED(multiply_run)(ct_slice_cursor *from, const TYPED(strip) s,
         if (columns != at.columns) ct_decode_columns(&at, room->columns);
         TYPED(strip) moved = s;
         if (is_narrow) moved.x += at.slice->base * s.x_stride;
-        TYPED(plain_slice)
-        plain = {values, columns, is_narrow, .height = height},
-        prefetching = plain;
+        TYPED(plain_slice) plain = {values, columns, is_narrow, .height = height};
+        TYPED(plain_slice) prefetching = plain;
         prefetching.prefetches = true;
         if (prefetches)
             TYPED(multiply_slice)(moved, strips, &at, prefetching, rows);
