@@ -229,11 +229,12 @@ def test_nothing_is_kept(rng, kind):
 def test_a_bad_index_raises(kind, dtype, damage):
     calls = """S @ x; S @ T.toarray(); S @ T; T @ S; S + T; T - S; S + T.toarray(); S.toarray()
         S.tocsc().tocsr(); S.tocoo(); S.tobsr(); S.sort_indices(); S.sum_duplicates(); S.diagonal()
-        S.eliminate_zeros(); S[np.arange(9)][:, np.arange(9)]; x @ S"""
+        S.eliminate_zeros(); S[np.arange(9)][:, np.arange(9)]; x @ S; S.nonzero()
+        (sp.hstack if S.format == "csr" else sp.vstack)([S, T])"""
     T = kind(np.ones((9, 9), dtype))
     with ct.accelerate():
         for call in calls.replace("\n", ";").split(";"):
-            names = {"np": np, "S": T.copy(), "T": T, "x": np.ones(9, dtype)}
+            names = {"np": np, "sp": sp, "S": T.copy(), "T": T, "x": np.ones(9, dtype)}
             exec(damage, names)
             with pytest.raises(ValueError, match=r"damaged|index pointer|same size"):
                 eval(call.strip(), names)

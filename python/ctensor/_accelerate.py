@@ -8,7 +8,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, partial, wraps
+from functools import cache, partial, reduce, wraps
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ def _borrow(matrix: Any, values: Any) -> SparseTensor:
 def _check(*operands: Any) -> None:
     """Raise ValueError for indices that would lead scipy's loops out of its arrays."""
     for matrix in operands:
+        if type(matrix) is np.ndarray and matrix.dtype == object:  # the blocks of a stack
+            _check(*matrix.flat)
         if getattr(matrix, "_format", None) not in _BY_COLUMNS or not hasattr(matrix, "_shape"):
             continue
         stand_in = matrix.indices[: len(matrix.data)]  # for values of a dtype that ctensor may lack
@@ -184,9 +186,9 @@ def _check_unless(flag: str, matrix: Any) -> None:
         _check(matrix)
 
 
-# For each of scipy's modules and classes, the methods to replace.
-_REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
-    ("_compressed", "_cs_matrix"): {
+# For each class or module of scipy.sparse, the functions to replace.
+_REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
+    "_compressed._cs_matrix": {
         "__matmul__": _matmul,
         "_rmatmul_dispatch": _rmatmul,
         "_binopt": _combine,
@@ -200,8 +202,9 @@ _REPLACEMENTS: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {
         **dict.fromkeys(("toarray", "tocoo", "diagonal", "eliminate_zeros"), _only_check),
         **dict.fromkeys(("_add_dense", "_minor_index_fancy"), _only_check),
     },
-    ("_csr", "_csr_base"): {"tocsc": partial(_convert, "csc"), "tobsr": _only_check},
-    ("_csc", "_csc_base"): {"tocsr": partial(_convert, "csr")},
+    "_csr._csr_base": {"tocsc": partial(_convert, "csc"), "tobsr": _only_check},
+    "_csc._csc_base": {"tocsr": partial(_convert, "csr"), "nonzero": _only_check},
+    "_construct": {"_stack_along_minor_axis": _only_check},
 }
 
 # Those that their class may inherit.
@@ -233,13 +236,13 @@ def _find_replacements(sp: Any) -> dict[tuple[type, str], Callable[..., Any]]:
     missing = [name for name in _PRIVATE if not hasattr(sample, name)]
     if not hasattr(getattr(sp, "_sputils", None), "upcast_char"):
         missing.append("upcast_char")
-    for (module, kind), replacements in _REPLACEMENTS.items():
-        owner: Any = getattr(getattr(sp, module, None), kind, object)
+    for path, replacements in _REPLACEMENTS.items():
+        owner = reduce(lambda outer, name: getattr(outer, name, object), path.split("."), sp)
         for name, ours in replacements.items():
             if name in vars(owner) or (name in _INHERITED and hasattr(owner, name)):
                 methods[owner, name] = _with_fallback(ours, getattr(owner, name))
             else:
-                missing.append(f"{kind}.{name}")
+                missing.append(f"{path}.{name}")
     if missing:
         raise ImportError(
             f"accelerate() does not work with scipy {require('scipy', 'scipy').__version__}, which "
