@@ -43,6 +43,14 @@ def test_other_ranks_and_containers():
     assert ct.sparse(grown, shape=(1, 2)).toarray().tolist() == [[0, 0.1]]
 
 
+@pytest.mark.parametrize("values", [np.ones(2, bool), np.int8([100, 100]), np.float32([1, 1e-9])])
+def test_duplicates_add_up_in_the_dtype_asked_for(values):
+    parts = values, ([0, 0], [1, 1])
+    assert ct.sparse(parts, dtype="float64") == sp.csr_array(parts, dtype="float64")
+    with pytest.raises(ValueError, match="copy=False"):
+        ct.sparse((values, np.zeros((2, 2), int)), dtype="float64", copy=False)
+
+
 @pytest.mark.parametrize("shape", [(3, 4), (5,), (2, 3, 4), (np.int64(2), 0)])
 def test_a_shape_is_never_data(shape):
     with pytest.raises(TypeError, match=r"could be a shape.*or a vector"):
@@ -71,6 +79,7 @@ def test_tuples_that_scipy_refuses_are_dense(data):
         (([1], ([0.5], [0])), None, "integers"),
         (([], ([], [])), None, "shape="),
         (([1], [0], [0, 1]), (3, 3), "one more than the 3 rows"),
+        ((1, ([0], [0])), (2, 2), r"expected the tuple \(values, \(rows"),
         (np.eye(2), (1, 4), r"shape is \(1, 4\), but the ndarray has \(2, 2\)"),
     ],
 )

@@ -28,6 +28,8 @@ def is_sparse(parts: tuple[Any, ...], shape: Sequence[int] | None) -> bool:
     ranks = [_rank(part) for part in parts[:4]]
     if ranks in ([1, 2], [3, 1, 1]):
         return True
+    if shape is not None and len(set(ranks)) > 1:
+        raise ValueError(f"expected the tuple {_FORMS}, found parts with {ranks} axes")
     if ranks != [1, 1, 1]:
         return False
     values, indices, pointers = parts
@@ -50,8 +52,8 @@ def read(
 ) -> SparseTensor:
     """Share the arrays of the tuple. With no `shape`, each side ends at its largest index."""
     values, *indices = parts
-    if dtype is not None and isinstance(values, list | tuple):
-        values = Tensor(values, dtype=dtype).numpy()  # or floats would pass through float32
+    if dtype is not None:  # first, as in scipy: duplicates add up in it, and lists keep digits
+        values = Tensor(values, dtype=dtype, copy=copy).numpy()
     if len(indices) == 1:
         coords = list(indices[0])
         shape = [*map(_extent, coords)] if shape is None else shape
