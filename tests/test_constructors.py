@@ -47,6 +47,17 @@ def test_long_diagonals_on_threads(rng):
     assert ct.diags_array(diagonals, offsets=offsets, shape=shape) == expected
 
 
+def test_a_tall_diagonal_has_no_row_pointers():
+    expected = ct.SparseTensor.coo([1, 1], [[3, 0], [4, 1]], (10**12, 2))
+    assert ct.eye_array(10**12, 2, k=-3) == expected
+
+
+@pytest.mark.parametrize("side", [2.0, (2, 2)])
+def test_sides_are_integers(side):
+    with pytest.raises(TypeError, match="shape must be two integers"):
+        ct.eye_array(side)
+
+
 def test_defaults_of_diags_array():
     assert_built(ct.diags_array([0.1, 2], offsets=-1), np.diag([0.1, 2], -1), None)
     assert_built(ct.diags_array(np.array([1, 2], ">i2")), np.diag(np.int16([1, 2])), None)

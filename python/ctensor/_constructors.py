@@ -37,7 +37,19 @@ def _no_entries(shape: Sequence[int], dtype: Any) -> SparseTensor:
     return SparseTensor.coo(np.empty(0, dtype), [], shape)
 
 
+def _outgrow(rows: int, entries: int) -> bool:
+    return rows > max(2**20, _ROWS_PER_ENTRY * entries)
+
+
 # ---- Diagonals ----
+
+
+def _two_sides(shape: Any) -> tuple[int, int]:
+    try:
+        rows, columns = map(operator.index, shape)
+    except (TypeError, ValueError):
+        raise TypeError(f"the shape must be two integers, not {shape!r:.80}") from None
+    return rows, columns
 
 
 def eye_array(
@@ -73,7 +85,7 @@ def diags_array(
         )
     if shape is None and not lines:
         raise ValueError("shape must be given where there are no diagonals")
-    rows, columns = (len(lines[0]) + abs(offsets[0]),) * 2 if shape is None else shape
+    rows, columns = (len(lines[0]) + abs(offsets[0]),) * 2 if shape is None else _two_sides(shape)
     if dtype is None:
         dtype = np.result_type(*lines) if lines else np.float64
     dtype = Tensor((), dtype=dtype).dtype.newbyteorder("=")
@@ -84,10 +96,12 @@ def diags_array(
         values = np.require(Tensor(line[:length], dtype=dtype).numpy(), requirements=["C", "A"])
         pairs.append((offset, values))
     pairs.sort(key=operator.itemgetter(0))
-    matrix = _ctensor._from_diagonals(tuple(pairs), (rows, columns), dtype, format)
+    is_tall = format in (None, "coo") and _outgrow(rows, columns * len(pairs))
+    layout = "csc" if is_tall else format
+    matrix = _ctensor._from_diagonals(tuple(pairs), (rows, columns), dtype, layout)
     if not all(values.all() for _, values in pairs):
         matrix = matrix.drop_zeros()
-    return matrix.asformat(format or "csr")
+    return matrix.asformat("coo" if is_tall else format or "csr")
 
 
 # ---- Kronecker products ----
@@ -155,7 +169,7 @@ def block_array(
 
 def _is_vast(rows: Sequence[SparseTensor]) -> bool:
     """Whether row pointers for these, one above another, would far outgrow their entries."""
-    return sum(map(len, rows)) > max(2**20, _ROWS_PER_ENTRY * sum(row.nnz for row in rows))
+    return _outgrow(sum(map(len, rows)), sum(row.nnz for row in rows))
 
 
 def _stack_block_rows(rows: list[SparseTensor], format: str | None, dtype: Any) -> SparseTensor:
