@@ -10,6 +10,7 @@ from importlib import import_module
 
 _MODULES = {
     "sparse": "ctensor._interop",
+    "is_sparse": "ctensor._interop",
     "to_array": "ctensor._interop.tables",
     "to_scipy": "ctensor._interop.scipy",
     "to_torch": "ctensor._interop.torch",

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ctensor import _numpy_reductions as reductions
 from ctensor._ctensor import SparseTensor, hstack, vstack
+from ctensor._interop import is_sparse, sparse
 
 # As in the core, a result is COO where pointers to its rows would dwarf its entries.
 _FREE_ROWS, _ROWS_PER_ENTRY = 2**20, 8
@@ -35,7 +36,7 @@ def _take(a: SparseTensor, indices: Any, axis: int | None = None) -> Any:
 
 
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = (x if isinstance(x, SparseTensor) else np.asarray(x) for x in (a, b))
+    a, b = (sparse(x) if is_sparse(x) else np.asarray(x) for x in (a, b))
     pair: Any = np.hstack(list(axes)) if np.iterable(axes) else (-1, 0) * axes
     if len(pair) != 2 or max(a.ndim, b.ndim) > 2:
         raise TypeError("tensordot of a SparseTensor sums over one axis of matrices or vectors")

@@ -192,8 +192,42 @@ def test_a_partly_sparse_frame_counts_as_sparse(tmp_path):
     assert ct.load(tmp_path / "a.npz").values.tolist() == [1.5, 2]
 
 
-def test_from_a_plan():
-    assert_converted(ct.sparse(DENSE).optimize(), DENSE)
+@pytest.mark.parametrize("sparse_columns", [[0], [0, 1]])
+def test_a_frame_with_sparse_columns_is_a_sparse_operand(sparse_columns):
+    dense = np.array([[1.0, 0], [2, 3]])
+    frame = pd.DataFrame(dense).astype(dict.fromkeys(sparse_columns, pd.SparseDtype(float, 0)))
+    A = ct.sparse(dense.T)
+    for product in A @ frame, A.optimize() @ frame, np.dot(A, frame), ct.matmul_top_k(A, frame, 2):
+        assert product.toarray().tolist() == [[5, 6], [6, 9]]
+    assert (A * frame).toarray().tolist() == (frame * A).toarray().tolist() == [[1, 0], [0, 9]]
+    assert (A - frame).toarray().tolist() == [[0, 2], [-2, 0]]
+    assert ct.Tensor(frame).equals(dense)
+
+
+@pytest.mark.parametrize("convert", [sp.csr_array, lambda dense: ct.sparse(dense).optimize()])
+def test_numpys_dot_takes_other_sparse_operands(convert):
+    dense = np.array([[1.0, 0], [2, 3]])
+    assert np.dot(ct.sparse(dense), convert(dense)).equals(dense @ dense)
+
+
+def test_a_dense_frame_is_a_dense_operand():
+    A, frame = ct.sparse([[1.0, 2]]), pd.DataFrame([[3.0], [4]])
+    assert (A @ frame).tolist() == [[11]]
+    assert (frame.T * A).toarray().tolist() == [[3, 8]]
+
+
+def test_a_frame_too_large_to_be_dense_is_an_operand():
+    matrix = sp.eye_array(2**30, 200, format="csc")
+    frame, A = pd.DataFrame.sparse.from_spmatrix(matrix.astype(int)), ct.sparse(matrix)
+    assert A * frame == A
+    assert (A.T @ frame).equals(np.eye(200))
+
+
+def test_from_a_plan(tmp_path):
+    plan = ct.sparse(DENSE).optimize()
+    assert_converted(plan, DENSE)
+    ct.save(tmp_path / "a.npz", plan)
+    assert np.allclose(ct.load(tmp_path / "a.npz"), plan)
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,11 @@ def test_names_in_columns_of_var(path):
     assert ct.io.read_h5ad(path)[1:] == (CELLS, ids, GENES, ["Peaks"] * 6 + ["Gene Expression"])
 
 
+def test_gene_ids_may_be_numbers(path):
+    cells(gene_ids=range(7150, 7157)).write_h5ad(path)
+    assert ct.io.read_h5ad(path).feature_ids == [str(i) for i in range(7150, 7157)]
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (2, 2)])
 def test_nothing_stored(path, shape):
     anndata.AnnData(sp.csr_matrix(shape, dtype="float32")).write_h5ad(path)
@@ -143,7 +148,8 @@ def test_a_file_that_changes_between_batches(path):
 def test_sparse_takes_an_anndata_and_its_matrix_on_disk(path, kind):
     (adata := cells(kind)).write_h5ad(path)
     backed = anndata.read_h5ad(path, backed="r")
-    for source in adata, backed, backed.X:
+    adata.raw = adata
+    for source in adata, adata.raw, backed, backed.X:
         np.testing.assert_array_equal(ct.sparse(source).toarray(), DENSE, strict=True)
     for view in adata[3:9, 1:], backed[3:9, 1:]:
         np.testing.assert_array_equal(ct.sparse(view).toarray(), DENSE[3:9, 1:], strict=True)

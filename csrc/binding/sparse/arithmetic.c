@@ -177,6 +177,11 @@ static PyObject *get_priority(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure
     return PyFloat_FromDouble(10);
 }
 
+/* Above DataFrame's 4000, so that pandas leaves `frame * A` to us. */
+static PyObject *get_pandas_priority(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure)) {
+    return PyLong_FromLong(5000);
+}
+
 /* ---- Comparison ---- */
 
 /* 1 if `a` and `b` hold the same elements, by numpy's comparison of their dtypes. */
@@ -293,6 +298,7 @@ static PyGetSetDef attributes[] = {
     {"real", get_part, NULL, "A new tensor of the real parts.", "real"},
     {"imag", get_part, NULL, "A new tensor of the imaginary parts.", "imag"},
     {"__array_priority__", get_priority, NULL, "Ranks the type above ndarray.", NULL},
+    {"__pandas_priority__", get_pandas_priority, NULL, "Ranks the type above DataFrame.", NULL},
     {0},
 };
 

@@ -1,8 +1,21 @@
 /* Telling what an object is, and sharing the memory of one that is an array. */
 #include "binding/values/values.h"
 
-bool ct_py_is_any_sparse(PyObject *object) {
-    if (PyArray_CheckExact(object) || ct_py_tensor_array(object)) return false;
+/* Whether `object` is a column or a table of pandas, polars or Arrow, which may hold nulls. */
+static bool is_tabular(PyObject *object) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    return PyObject_HasAttrString(type, "null_count") || PyObject_HasAttrString(type, "isna") ||
+           PyObject_HasAttrString(type, "column_names");
+}
+
+static bool is_sparse_table(PyObject *object) {
+    if (!is_tabular(object)) return false;
+    CT_REF(PyObject) answer = ct_py_call_adapter("is_sparse", object, NULL, NULL);
+    if (!answer) PyErr_Clear();
+    return answer == Py_True;
+}
+
+static bool is_sparse_tensor(PyObject *object) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     if (PyObject_HasAttrString(type, "nnz")) return true;
     if (!PyObject_HasAttrString(type, "to_sparse_csr")) return false;
@@ -11,6 +24,11 @@ bool ct_py_is_any_sparse(PyObject *object) {
     const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
     if (!text) PyErr_Clear();
     return text && strstr(text, "sparse");
+}
+
+bool ct_py_is_any_sparse(PyObject *object) {
+    if (PyArray_CheckExact(object) || ct_py_tensor_array(object)) return false;
+    return is_sparse_tensor(object) || is_sparse_table(object);
 }
 
 ct_py_operand_kind ct_py_kind_of(PyObject *object) {
@@ -36,7 +54,7 @@ bool ct_py_is_array_like(PyObject *object) {
         PyUnicode_Check(object) || PyFloat_Check(object) || PyArray_IsScalar(object, Generic))
         return false;
     if (PyObject_CheckBuffer(object)) return true;
-    if (ct_py_is_any_sparse(object)) return false;
+    if (is_sparse_tensor(object)) return false;
     return PyObject_HasAttrString(object, "__dlpack__") ||
            PyObject_HasAttrString(object, "__array__") ||
            PyObject_HasAttrString(object, "__array_interface__");
@@ -45,13 +63,6 @@ bool ct_py_is_array_like(PyObject *object) {
 static PyArrayObject *exact_ndarray(PyObject *object, ct_py_copy copy) {
     int flags = NPY_ARRAY_ENSUREARRAY | (copy == CT_COPY_NEVER ? NPY_ARRAY_ENSURENOCOPY : 0);
     return (PyArrayObject *)PyArray_FromAny(object, NULL, 0, 0, flags, NULL);
-}
-
-/* Whether `object` is a column or a table of pandas, polars or Arrow, which may hold nulls. */
-static bool is_tabular(PyObject *object) {
-    PyObject *type = (PyObject *)Py_TYPE(object);
-    return PyObject_HasAttrString(type, "null_count") || PyObject_HasAttrString(type, "isna") ||
-           PyObject_HasAttrString(type, "column_names");
 }
 
 static PyArrayObject *read_tabular(PyObject *object) {

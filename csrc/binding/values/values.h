@@ -60,7 +60,7 @@ typedef enum { CT_IS_SPARSE, CT_IS_SCALAR, CT_IS_DENSE, CT_IS_FOREIGN } ct_py_op
 /* Other libraries' sparse arrays count as sparse. */
 ct_py_operand_kind ct_py_kind_of(PyObject *object);
 
-/* Whether `object` is a sparse tensor or a plan, of ours or of scipy, pydata/sparse or torch. */
+/* Whether `object` is a plan, a sparse tensor of any library, or a frame with sparse columns. */
 bool ct_py_is_any_sparse(PyObject *object);
 
 /* Whether `object` has memory of its own: an ndarray, a Tensor, a buffer and the like. */

@@ -23,7 +23,7 @@ _FOREIGN_CLASSES = (
     ("arrow", "pyarrow", ("Array", "ChunkedArray")),
     ("arrow", "pandas", ("Series",)),
     ("arrow", "polars", ("Series",)),
-    ("anndata", "anndata", ("AnnData",)),
+    ("anndata", "anndata", ("AnnData", "Raw")),
     ("anndata", "anndata.abc", ("CSRDataset", "CSCDataset")),
     ("ort", "onnxruntime", ("OrtValue", "SparseTensor")),
     ("ort", "onnxruntime.capi._pybind_state", ("OrtValue", "SparseTensor")),
@@ -47,8 +47,8 @@ def _reader_for(obj: object) -> Callable[[Any, bool | None], SparseTensor] | Non
 
 
 def is_sparse(obj: object) -> bool:
-    """Whether `obj` is a SparseTensor, or another library's sparse tensor that `sparse` takes."""
-    return isinstance(obj, SparseTensor) or _reader_for(obj) is not None
+    """Whether `obj` is a SparseTensor, a Plan, or another library's sparse tensor."""
+    return isinstance(obj, SparseTensor | Plan) or _reader_for(obj) is not None
 
 
 def sparse(

@@ -127,11 +127,11 @@ class Frame:
         return values
 
     def labels(self, default: list[str], *names: str) -> list[str]:
-        """Return the first of these columns that is there, with `default` where it has no text."""
+        """Return the first of these columns that is there, with `default` where it has no label."""
         for name in names:
             if name in self.names:
                 pairs = zip(self.column(name), default, strict=True)
-                return [own if isinstance(own, str) else other for own, other in pairs]
+                return [str(own) if isinstance(own, str | int) else other for own, other in pairs]
         return default
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ctensor._ctensor import Plan, SparseTensor, Tensor
+from ctensor._ctensor import SparseTensor, Tensor
 from ctensor._display.text import shorten
 from ctensor._interop import is_sparse, sparse
 
@@ -41,7 +41,7 @@ def _is_text(operand: _Operand) -> bool:
 
 
 def _operand(value: Any, what: str) -> _Operand:
-    if is_sparse(value) or isinstance(value, Plan):
+    if is_sparse(value):
         return sparse(value)
     if not isinstance(value, _DENSE_TYPES):
         try:
