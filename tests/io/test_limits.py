@@ -81,7 +81,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path):
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"absent/a\.npy'"):
+    with pytest.raises(FileNotFoundError, match=r"absent\W+a\.npy'"):
         ct.save(tmp_path / "absent/a.npy", [1])
 
 

@@ -1,6 +1,8 @@
 import io
+import os
 import tracemalloc
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -94,9 +96,12 @@ def test_mapped_arrays_are_the_files_own_aligned_pages(path, format):
 def test_a_mapped_tensor_outlives_its_file_being_replaced(path):
     ct.save(path, sample("csr"))
     first, a = path.read_bytes(), ct.load(path, mmap=True)
-    ct.save(path, a)
+    on_windows = pytest.raises(PermissionError, match="mmap=True")
+    with on_windows if os.name == "nt" else nullcontext():
+        ct.save(path, a)
     assert path.read_bytes() == first
-    ct.save(path, sp.eye_array(1))
+    with on_windows if os.name == "nt" else nullcontext():
+        ct.save(path, sp.eye_array(1))
     assert a.toarray().tolist() == DENSE.tolist()
 
 

@@ -223,7 +223,7 @@ def test_a_known_width_that_both_bases_fit_is_refused(write, text, options):
 def test_one_file_does_not_speak_for_another(write, sure):
     paths = [write(sure, "a"), write("1 2:1", "b")]
     for order in paths, paths[::-1]:
-        with pytest.raises(ValueError, match="/b: no id 0"):
+        with pytest.raises(ValueError, match=r"\Wb: no id 0"):
             ct.io.iter_svmlight(order, 5, n_features=4 if "4" in sure else None)
 
 
