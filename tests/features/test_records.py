@@ -76,6 +76,12 @@ def test_containers(container):
     assert_same(featurizer.transform(container(records)), vectorizer.transform(records))
 
 
+def test_a_null_in_a_struct_is_an_absent_key_to_a_hasher():
+    records, hasher = [{"city": "Oslo", "age": 3}, {"age": 4}, {}], FeatureHasher(16)
+    actual = ct.features.from_sklearn(hasher).transform(pa.array(records))
+    assert_same(actual, hasher.transform(records))
+
+
 def test_one_dict_is_one_record():
     assert_matches(DictVectorizer().fit(RECORDS), RECORDS[0])
 

@@ -1,5 +1,7 @@
 """A converted pipeline answers as the original does, on rows that the conversion never saw."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -31,6 +33,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FEW = {"n_estimators": 6, "n_jobs": 1, "random_state": 0}
 LIGHT = {**FEW, "verbose": -1, "min_child_samples": 5}
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
+STRUCT = pa.struct(dict.fromkeys(["spent", "age", "calls"], pa.float64()))
 
 
 def customers(rows=600):
@@ -327,6 +330,45 @@ def test_a_null_in_a_record_is_named_by_its_field():
         p.predict({"calls": 1, "spent": None})
 
 
+@pytest.mark.parametrize("in_table", [False, True])
+def test_a_null_in_a_struct_is_the_gap_that_training_had(in_table):
+    records = [
+        {"spent": row.spent, "age": row.age if row.age > 0 else None}
+        | ({"calls": row.calls} if row.calls else {})
+        for row in TABLE.itertuples()
+    ]
+    first, X, structs = DictVectorizer(), records, pa.array(records, STRUCT)
+    if in_table:
+        first, X = make_column_transformer((first, "r")), pd.DataFrame({"r": records})
+    model = make_pipeline(first, SimpleImputer(), LogisticRegression()).fit(X, LABELS["two"])
+    p = pickle.loads(pickle.dumps(ct.pipeline.from_sklearn(model, X[:100])))
+    for column in structs, pl.Series(structs), pd.Series(structs, dtype=pd.ArrowDtype(STRUCT)):
+        assert_answers(p, model, X, {"r": column} if in_table else column)
+
+
+def test_a_null_in_a_field_that_training_always_had_is_missing():
+    records = TABLE[["calls", "spent"]].to_dict("records")
+    p, _ = converted(make_pipeline(DictVectorizer(), LogisticRegression()), records)
+    with pytest.raises(ValueError, match="row 1 of column 'spent' is missing"):
+        p.predict(pa.array([{"calls": 1, "spent": 2.0}, {"calls": 1}]))
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "modified_huber"])
+def test_labels_follow_the_scores_where_probabilities_saturate(loss):
+    X, y = TABLE[["calls", "spent"]].to_numpy() * 50, LABELS["three"]
+    fitted = linear_model.SGDClassifier(loss=loss, random_state=0).fit(X, y)
+    X = np.random.default_rng(0).normal(0, 100, (500, 2))
+    assert (fitted.predict_proba(X).argmax(axis=1) != fitted.predict(X)).any()
+    assert_answers(ct.pipeline.from_sklearn(fitted, X[:1]), fitted, X)
+
+
+def test_equal_probabilities_are_no_tie_if_the_scores_differ():
+    answers = {"predict": np.array([1]), "predict_proba": np.array([[0.5, 0.5, 0]])}
+    assert difference(np.array([0]), answers, "predict", "label") is None
+    answers["decision_function"] = np.array([[50.0, 90, -9]])
+    assert difference(np.array([0]), answers, "predict", "label")
+
+
 class Doubled(pre.StandardScaler):
     def transform(self, X):
         return 2 * super().transform(X)
@@ -346,6 +388,7 @@ class Doubled(pre.StandardScaler):
             [CalibratedClassifierCV(XGBClassifier(**FEW), cv=2)],
             "XGBClassifier in it must be a step",
         ),
+        ([CalibratedClassifierCV(method="isotonic", cv=2)], "does not interpolate"),
         ([PCA(2), pre.FunctionTransformer(np.cbrt), svm.SVC()], "'functiontransformer' .*export"),
         (
             [CalibratedClassifierCV(ensemble.HistGradientBoostingClassifier(max_iter=2), cv=2)],
@@ -357,6 +400,13 @@ def test_what_would_differ_is_refused_by_name(steps, message):
     fitted = make_pipeline(features(sparse=False), *steps).fit(TABLE, LABELS["two"])
     with pytest.raises(ValueError, match=message):
         ct.pipeline.from_sklearn(fitted, TABLE)
+
+
+def test_wrapped_trees_that_split_off_gaps_are_refused_by_name():
+    X, y = TABLE[["age"]], TABLE.age.isna() | (TABLE.age < 50)
+    fitted = ensemble.BaggingClassifier(n_estimators=2, random_state=0).fit(X, y)
+    with pytest.raises(ValueError, match="BaggingClassifier cannot be matched"):
+        ct.pipeline.from_sklearn(fitted, X)
 
 
 def test_features_inside_a_wrapper_are_refused_by_name():

@@ -115,7 +115,11 @@ class Documents(_Source):
 
 
 class Records(_Source):
-    """Reads named values, as DictVectorizer and FeatureHasher do."""
+    """Reads named values, as DictVectorizer and FeatureHasher do.
+
+    An Arrow or polars struct has a null for an absent key, and for None. It is None in the
+    `nullable` fields. Without that list it is so in all, except to a hasher, which takes no None.
+    """
 
     takes = "records"
 
@@ -125,6 +129,8 @@ class Records(_Source):
         self._input_type = recipe["input_type"]
         self._reader = (self._input_type, utf8(recipe["separator"]), aliases)
         self._vocabulary = recipe["vocabulary"]
+        nullable = recipe.get("nullable", None if self._vocabulary else [])
+        self._nullable = None if nullable is None else frozenset(nullable)
 
     def origin(self, column: int) -> str | None:
         return unpack_terms(self._vocabulary)[column] if self._vocabulary else None
@@ -135,8 +141,19 @@ class Records(_Source):
         elif self._input_type == "string" and isinstance(inputs, np.ndarray) and inputs.ndim == 2:
             inputs = inputs.tolist()
         records = as_items(inputs, "records")
+        if records is not inputs and self._nullable is not None and _holds_structs(inputs):
+            records = [record and _without_nulls(record, self._nullable) for record in records]
         try:
             matrix = _ctensor._vectorize_records(records, self._reader, self._key_map, self._output)
         except (TypeError, ValueError) as error:
             raise self._located(error) from None
         return matrix if self._done == self._steps.count else self._finish(matrix, self._done)
+
+
+def _holds_structs(column: Any) -> bool:
+    kind = column.dtype if hasattr(column, "dtype") else getattr(column, "type", "")
+    return str(kind).lower().startswith("struct")
+
+
+def _without_nulls(record: dict[str, Any], kept: frozenset[str]) -> dict[str, Any]:
+    return {name: value for name, value in record.items() if value is not None or name in kept}

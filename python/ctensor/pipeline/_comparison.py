@@ -1,5 +1,6 @@
 """Whether an export's answers are the original's."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,15 @@ def _limits(expected: NDArray[Any], name: str) -> Any:
 
 
 def _is_tie(answers: Answers) -> Any:
-    """The rows whose two best classes are so close that rounding decides."""
-    scores = answers.get("predict_proba", answers.get("decision_function"))
+    """The rows whose two best classes are so close that rounding decides.
+
+    Probabilities that saturate look like a tie where the scores behind them are far apart.
+    """
+    known = [answers[one] for one in ("predict_proba", "decision_function") if one in answers]
+    return reduce(np.logical_and, map(_is_close_call, known or [None]))
+
+
+def _is_close_call(scores: Any) -> Any:
     if not isinstance(scores, np.ndarray) or scores.shape[1:] == (1,):
         return np.False_
     best = np.sort(scores, axis=1) if scores.ndim == 2 else np.stack([0 * scores, abs(scores)], 1)

@@ -16,8 +16,9 @@ from ctensor.features._stage import Recipe
 from ctensor.pipeline import _boosters
 from ctensor.pipeline._comparison import Answers, difference
 from ctensor.pipeline._cutting import NEEDS_NUMBERS, cut, steps_of
-from ctensor.pipeline._graphs import Step, export
+from ctensor.pipeline._graphs import Step, export, is_sgd_of_several
 from ctensor.pipeline._pipeline import Output, Pipeline
+from ctensor.pipeline._records import with_nullable_fields
 from ctensor.pipeline._splits import own_dtype
 
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -63,6 +64,8 @@ def _answers(estimator: Any, given: Any, methods: tuple[str, ...]) -> Answers:
 
 def _dtypes(rest: list[Step]) -> list[Any]:
     """The dtypes to try for the features. Trees must see the very values that they did."""
+    if rest and is_sgd_of_several(last := rest[-1].estimator) and hasattr(last, "predict_proba"):
+        return [np.float64]  # it divides by a sum of probabilities that float32 may round to zero
     trees = own_dtype(rest[-1].estimator) if rest else np.float32
     if trees is None:
         return [np.float32, np.float64]
@@ -115,7 +118,8 @@ class _Attempt:
         steps = [{"name": "mark_missing", "number": value} for value in missing if value]
         if 0 in missing and _boosters.takes_stored_zero_for_missing(self._rest[0].estimator):
             steps.append({"name": "drop_zeros"})
-        recipe = {**featurizer._recipe, "double": self._dtype is np.float64}
+        recipe = with_nullable_fields(featurizer, self._sample)
+        recipe = {**recipe, "double": self._dtype is np.float64}
         recipe["steps"] = recipe["steps"] + steps
         if featurizer.takes == "tables":
             recipe["sampled"] = featurizer._schema.of_sample(self._sample)

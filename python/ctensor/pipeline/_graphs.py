@@ -12,7 +12,7 @@ from ctensor._extras import require
 from ctensor.onnx._graph import reads
 from ctensor.pipeline import _boosters
 from ctensor.pipeline._pipeline import INPUT
-from ctensor.pipeline._splits import own_dtype, restore, set_attribute
+from ctensor.pipeline._splits import own_dtype, restore, set_attribute, splits_off_gaps
 from onnx import compose, helper, numpy_helper
 
 # Every supported ONNX Runtime has these, and ai.onnx.ml 3 is the first with float64 thresholds.
@@ -38,6 +38,10 @@ def _from_skl2onnx(estimator: Any, width: int, dtype: Any, raw_scores: bool) -> 
             raise ValueError(f"the {type(inner).__name__} in it must be a step of its own")
         if own_dtype(inner) is np.float64:
             raise ValueError(f"the thresholds of the {type(inner).__name__} in it would be rounded")
+    if dtype is np.float64 and splits_off_gaps(estimator):  # skl2onnx would never return
+        raise ValueError("the trees in it were trained on gaps")
+    if "isotonic" in (v for k, v in estimator.get_params().items() if k.endswith("method")):
+        raise ValueError("skl2onnx does not interpolate method='isotonic': use 'sigmoid'")
     if getattr(estimator, "flatten_transform", False):  # a vote's; the converter refuses it
         estimator = copy.copy(estimator).set_params(flatten_transform=False)
     options = {"raw_scores": True} if raw_scores else {}
@@ -50,7 +54,20 @@ def _from_skl2onnx(estimator: Any, width: int, dtype: Any, raw_scores: bool) -> 
         options={id(estimator): options} if options else None,
         target_opset=_OPSETS,
     )
+    if is_sgd_of_several(estimator):
+        _label_by_scores(model.graph)
     return model
+
+
+def is_sgd_of_several(estimator: Any) -> bool:
+    """Whether it is an SGDClassifier of more than two classes."""
+    return type(estimator).__name__ == "SGDClassifier" and len(estimator.classes_) > 2
+
+
+def _label_by_scores(graph: onnx.GraphProto) -> None:
+    """skl2onnx takes the likeliest class, but several probabilities may have saturated."""
+    scores = next(node for node in graph.node if node.op_type == "Add").output[0]
+    next(node for node in graph.node if node.op_type == "ArgMax").input[0] = scores
 
 
 def _export_step(step: Step, dtype: Any, raw_scores: bool) -> onnx.ModelProto:

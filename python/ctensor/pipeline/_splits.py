@@ -42,6 +42,16 @@ def own_dtype(estimator: Any) -> type[np.floating[Any]] | None:
     return np.float32 if is_boosting or _is_forest_or_tree(estimator) else None
 
 
+def splits_off_gaps(item: Any) -> bool:
+    """Whether a scikit-learn tree, at any depth in `item`, has a threshold of infinity."""
+    if hasattr(item, "tree_"):
+        return bool(np.isinf(item.tree_.threshold).any())
+    if isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
+        return any(map(splits_off_gaps, item))
+    is_sklearn = type(item).__module__.startswith("sklearn.")
+    return is_sklearn and splits_off_gaps(list(getattr(item, "__dict__", {}).values()))
+
+
 def set_attribute(node: onnx.NodeProto, name: str, value: Any) -> None:
     """Replace an attribute, or for None remove it."""
     for position, attribute in enumerate(node.attribute):
