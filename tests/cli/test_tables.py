@@ -448,3 +448,22 @@ def test_info_on_a_pipeline(ctensor, frame):
         assert fact in printed
     command = "predict model.pipeline a.csv --fill 0 -o out.csv"
     assert "has its own features and fill" in ctensor(command, status=1)
+
+
+def test_a_pipeline_may_have_any_name(ctensor):
+    frame, fitted = customers()
+    ct.pipeline.from_sklearn(fitted, frame).save("churn.bin")
+    frame.to_csv("in.csv")
+    ctensor("predict churn.bin in.csv -o out.csv")
+    assert pd.read_csv("out.csv").label.tolist() == fitted.predict(frame).tolist()
+
+
+def test_tables_that_are_not_read_say_what_to_do(ctensor):
+    Path("model.pipeline").write_bytes(served_files("table")["model.pipeline"])
+    frame, _ = customers()
+    frame.to_csv("in.csv.zip")
+    frame.to_feather("in.feather")
+    frame.to_parquet("in.parquet", partition_cols=["floor"])
+    advice = {"csv.zip": "unpack it", "feather": "as Parquet", "parquet": "files in it"}
+    for suffix, expected in advice.items():
+        assert expected in ctensor(f"predict model.pipeline in.{suffix} -o out.csv", 1)

@@ -389,6 +389,7 @@ class Doubled(pre.StandardScaler):
             "XGBClassifier in it must be a step",
         ),
         ([CalibratedClassifierCV(method="isotonic", cv=2)], "does not interpolate"),
+        ([pre.QuantileTransformer(), svm.SVC()], "'quantiletransformer' .* n_quantiles=100"),
         ([PCA(2), pre.FunctionTransformer(np.cbrt), svm.SVC()], "'functiontransformer' .*export"),
         (
             [CalibratedClassifierCV(ensemble.HistGradientBoostingClassifier(max_iter=2), cv=2)],

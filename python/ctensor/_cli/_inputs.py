@@ -17,6 +17,7 @@ from ctensor.io._formats import (
     CSV,
     H5AD,
     LINES,
+    PARQUET,
     Format,
     MatrixFormat,
     TableFormat,
@@ -25,10 +26,15 @@ from ctensor.io._formats import (
 )
 from ctensor.io._svmlight_ids import Layout, Mapper, Options, survey
 from ctensor.io._tables import Request, TableBatch, Wanted, arrow
-from ctensor.io._text import Text
+from ctensor.io._text import Text, suffixes
 
 PART_BYTES = 16 << 20
 BATCH_BYTES = 1 << 20
+_NOT_READ = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
+    **dict.fromkeys((".feather", ".arrow", ".orc", ".avro", ".pkl"), "save the table as Parquet"),
+    **dict.fromkeys((".zip", ".zst", ".7z"), "unpack it, or compress it as .gz, .bz2 or .xz"),
+}
 
 
 class Scored(NamedTuple):
@@ -170,6 +176,10 @@ class Inputs:
     def _format_of(self, path: str) -> Format | None:
         """Go by the name. Text of no known format is a table where nothing else would do."""
         format, scorer = find_format(path), self._scorer
+        if (suffix := suffixes(path)[0]) in _NOT_READ:
+            raise ValueError(f"{path}: {suffix} files are not read: {_NOT_READ[suffix]}")
+        if format is PARQUET and os.path.isdir(path):
+            raise ValueError(f"{path} is a folder: give the Parquet files in it")
         has_text = any(wanted.type == "text" for wanted in scorer.named.values())
         needs_table = scorer.takes == "columns" or has_text or self._arguments.column
         return CSV if needs_table and format in (None, LINES) else format

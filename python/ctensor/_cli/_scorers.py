@@ -1,5 +1,6 @@
 """The kinds of model that `predict` runs, behind one interface."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -270,7 +271,7 @@ class Files:
     @classmethod
     def of(cls, model: str, features: str | None, fill: float | None) -> "Files":
         """Take the command's arguments."""
-        if find_format(model) is not PIPELINE:
+        if not _is_pipeline(model):
             return cls(Model.of(model, fill), version_of(features) if features else None)
         if features or fill is not None:
             raise ValueError(f"{model} has its own features and fill: drop --features and --fill")
@@ -280,6 +281,14 @@ class Files:
         """Return this process's scorer."""
         with _opening:
             return _open(self)
+
+
+def _is_pipeline(path: str) -> bool:
+    """`Pipeline.save` takes any name, and writes a zip."""
+    if (format := find_format(path)) or not os.path.isfile(path):
+        return format is PIPELINE
+    with open(path, "rb") as file:
+        return file.read(4) == b"PK\3\4"
 
 
 _opening = threading.Lock()

@@ -18,6 +18,7 @@ from onnx import compose, helper, numpy_helper
 # Every supported ONNX Runtime has these, and ai.onnx.ml 3 is the first with float64 thresholds.
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
 _IR_VERSION = 9
+_MOST_QUANTILES = 100  # each doubling makes the converter several times slower
 
 
 class Step(NamedTuple):
@@ -32,7 +33,8 @@ class Step(NamedTuple):
         return f"step {self.name!r} ({kind})" if self.name else kind
 
 
-def _from_skl2onnx(estimator: Any, width: int, dtype: Any, raw_scores: bool) -> onnx.ModelProto:
+def _check_for_skl2onnx(estimator: Any, dtype: Any) -> None:
+    """Refuse what it would never finish, or get wrong in ways that a sample may not show."""
     for inner in estimator.get_params().values():
         if _boosters.library_of(inner):
             raise ValueError(f"the {type(inner).__name__} in it must be a step of its own")
@@ -40,8 +42,14 @@ def _from_skl2onnx(estimator: Any, width: int, dtype: Any, raw_scores: bool) -> 
             raise ValueError(f"the thresholds of the {type(inner).__name__} in it would be rounded")
     if dtype is np.float64 and splits_off_gaps(estimator):  # skl2onnx would never return
         raise ValueError("the trees in it were trained on gaps")
+    if getattr(estimator, "n_quantiles_", 0) > _MOST_QUANTILES:
+        raise ValueError(f"skl2onnx stalls on many quantiles: set n_quantiles={_MOST_QUANTILES}")
     if "isotonic" in (v for k, v in estimator.get_params().items() if k.endswith("method")):
         raise ValueError("skl2onnx does not interpolate method='isotonic': use 'sigmoid'")
+
+
+def _from_skl2onnx(estimator: Any, width: int, dtype: Any, raw_scores: bool) -> onnx.ModelProto:
+    _check_for_skl2onnx(estimator, dtype)
     if getattr(estimator, "flatten_transform", False):  # a vote's; the converter refuses it
         estimator = copy.copy(estimator).set_params(flatten_transform=False)
     options = {"raw_scores": True} if raw_scores else {}
