@@ -184,6 +184,16 @@ def test_json_values_of_several_types(ctensor, frame):
     assert "row 120: column 'Agent' is 7 (int64), expected text" in printed
 
 
+def test_json_with_nan_for_missing_text(ctensor):
+    sample = pd.DataFrame({"plan": ["a", np.nan, "b", np.nan]})
+    save(
+        fitted := make_pipeline(OneHotEncoder(), LogisticRegression()).fit(sample, [0, 1, 0, 1]),
+        sample,
+    )
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, sample.to_dict("records"))))
+    check(ctensor, "model.pipeline a.jsonl", fitted.predict_proba(sample))
+
+
 def test_a_lone_column_with_row_numbers_or_a_line_of_spaces(ctensor):
     install("text")
     expected = texts()[1].predict_proba(["lunch\nat noon", "cheap"])

@@ -66,7 +66,9 @@ def test_fork_while_another_thread_has_the_pool():
     assert run(script) == "0" * 10
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize(
+    "method", [name for name in multiprocessing.get_all_start_methods() if "loky" not in name]
+)  # joblib adds its own to the list
 def test_multiprocessing(method):
     script = f"""
         ct.set_num_threads(4)

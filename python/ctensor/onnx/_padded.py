@@ -87,14 +87,21 @@ def _unchanged(r: Rewriter, matrix: Padded) -> Padded:
     return matrix
 
 
+def _sorted(r: Rewriter, slots: str) -> tuple[str, str]:
+    """Each row in ascending order, and where its items were. A row must have an item."""
+    spare = r.add_node("Pad", slots, np.array([0, 0, 1, 0]))  # no rows crash older runtimes' TopK
+    outputs = [r.fresh_name(), r.fresh_name()]
+    r.add_node("TopK", spare, _side(r, spare, 1), outputs=outputs, largest=0)
+    ordered, order = (r.add_node("Slice", name, 0 * _ONE, -_ONE) for name in outputs)
+    return ordered, order
+
+
 def _distinct(r: Rewriter, matrix: Padded) -> Padded:
     """Repeated ids add up in a product. Before any other step, they fail the run."""
     if matrix.distinct:
         return matrix
-    slots = r.add_node("Pad", matrix.slots, np.array([0, 1, 0, 0]))  # TopK needs an item
-    ordered = r.add_node(
-        "TopK", slots, _side(r, slots, 1), outputs=[r.fresh_name(), r.fresh_name()]
-    )
+    slots = r.add_node("Pad", matrix.slots, np.array([0, 1, 0, 0]))
+    ordered, _ = _sorted(r, slots)
     earlier = r.add_node("Slice", ordered, 0 * _ONE, -_ONE, _ONE)
     later = r.add_node("Slice", ordered, _ONE, _side(r, slots, 1), _ONE)
     repeats = r.add_node("And", r.add_node("Equal", earlier, later), r.cast(later, _BOOL))
@@ -198,10 +205,7 @@ def _normalize(r: Rewriter, norm: str, matrix: Padded) -> Padded:
     slots, values = (
         r.add_node("Pad", name, np.array([0, 1, 0, 0])) for name in (matrix.slots, matrix.values)
     )
-    order = r.fresh_name()
-    slots = r.add_node(
-        "TopK", slots, _side(r, slots, 1), outputs=[r.fresh_name(), order], largest=0
-    )
+    slots, order = _sorted(r, slots)
     matrix = replace(
         matrix, slots=slots, values=r.add_node("GatherElements", values, order, axis=1)
     )
