@@ -3,8 +3,9 @@
 #include "kernels/spmv/long_rows.inc"
 #include "kernels/spmv/short_rows.inc"
 
-/* In shorter rows, even predicted branches cost more than the extra pass of short_rows.inc. */
-#define SHORTEST_EVEN_ROW 6
+/* In shorter rows, even predicted branches cost more than the extra pass of short_rows.inc, which
+ * gains less from vectors of fewer lanes. */
+#define SHORTEST_EVEN_ROW (sizeof(VAL) == 8 ? 3 : 6)
 
 static bool TYPED(gather_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                                  int64_t end_line) {
