@@ -181,6 +181,7 @@ static PyArrayObject *read_bias(ct_product *product, PyObject *object) {
         return NULL;
     }
     product->addend = matrix_in(&bias, 0, -1);
+    product->addend.cols = product->y.cols; /* all of them the same, by a stride of 0 */
     return (PyArrayObject *)Py_NewRef((PyObject *)array);
 }
 

@@ -58,8 +58,6 @@ ct_status ct_multiply_reordered(const ct_packed *a, const ct_row_order *order,
     CT_SCOPED(ct_array) addend = {0};
     CT_TRY(relocate(&moved.y, &y, error));
     if (product->addend.data) {
-        moved.addend.rows = moved.y.rows; /* a broadcast one may have a shape of its own */
-        moved.addend.cols = moved.y.cols;
         CT_TRY(relocate(&moved.addend, &addend, error));
         CT_TRY(pick_rows(moved.addend, product->addend, &order->rows, error));
     }
