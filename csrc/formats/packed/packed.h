@@ -29,8 +29,9 @@ static inline const ct_band *ct_packed_band(const ct_packed *a, int64_t index) {
     return (const ct_band *)a->bands.data + index;
 }
 
-/* Packs a canonical CT_CSR matrix with private indices. Leaves `out` without bands where the
- * layout does not suit: complex or huge values, more than 2^32 columns, hardly any entries. */
+/* Packs a canonical CT_CSR matrix with private indices, whose values pass ct_values_can_be_packed.
+ * Leaves `out` without bands where the layout does not suit: more than 2^32 columns, a giant row,
+ * hardly any entries. */
 ct_status ct_pack(ct_packed *out, const ct_sparse *a, bool with_windows, ct_error *error);
 
 /* Some bands as a CT_CSR matrix of any `dtype`. The entries of a row may be out of order. */

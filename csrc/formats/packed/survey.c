@@ -66,8 +66,7 @@ static bool has_giant_row(const ct_sparse *a) {
 }
 
 bool ct_survey_matrix(ct_survey *out, const ct_sparse *a, bool with_windows) {
-    if (a->values.length < FEWEST_ENTRIES || a->shape[1] > UINT32_MAX || has_giant_row(a) ||
-        !ct_values_can_be_packed(&a->values))
+    if (a->values.length < FEWEST_ENTRIES || a->shape[1] > UINT32_MAX || has_giant_row(a))
         return false;
     with_windows &= a->shape[1] / MOST_COLUMNS_PER_ENTRY <= a->values.length;
     out->lanes = with_windows ? CT_MOST_LANES * 4 / ct_usual_item_size(a) : 0;

@@ -103,7 +103,8 @@ static bool has_fast_blocks(const ct_sparse *a) {
 
 static ct_status pack(ct_plan *plan, const ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_sparse) moved = {0};
-    if (ct_values_can_be_packed(&a->values)) CT_TRY(ct_find_row_order(&plan->order, a, error));
+    if (!ct_values_can_be_packed(&a->values)) return CT_OK;
+    CT_TRY(ct_find_row_order(&plan->order, a, error));
     if (plan->order.rows.length) {
         CT_TRY(take_rows(&moved, a, &plan->order.rows, error));
         plan->layout = &reordered;
