@@ -58,11 +58,16 @@ def _first_values(objects: Iterator[dict[str, Any]], request: Request) -> dict[s
     return values
 
 
+def _is_null(value: Any, wanted: Wanted) -> bool:
+    """json.dumps writes pandas' missing text as NaN."""
+    return value is None or (wanted.type == "text" and value != value)
+
+
 def _json_type(value: Any, wanted: Wanted, kept: bool) -> str | None:
     """Choose the type to parse a key as, so that Arrow infers no dates. None if it is not plain."""
     if wanted.type in _AS_LISTS:
         return None
-    if value is None or (wanted.type == "text" and value != value):
+    if _is_null(value, wanted):
         return "string"
     found = _JSON_TYPES.get(type(value))
     may_have_fractions = found == "int64" and wanted.type.startswith("float") and not kept
@@ -89,8 +94,7 @@ def _json_cells(cells: list[Any], wanted: Wanted) -> Any:
     """Make a column. Numbers of several types become text, which is read as in a CSV file."""
     if wanted.type in _AS_LISTS:
         return cells
-    if wanted.type == "text":  # json.dumps writes pandas' missing text as NaN
-        cells = [None if cell != cell else cell for cell in cells]
+    cells = [None if _is_null(cell, wanted) else cell for cell in cells]
     with suppress(ValueError, TypeError, OverflowError):
         return arrow().array(cells)
     if wanted.type not in (*NUMBER_TYPES, "unused"):
