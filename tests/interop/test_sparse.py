@@ -217,7 +217,7 @@ def test_a_dense_frame_is_a_dense_operand():
 
 
 def test_a_frame_too_large_to_be_dense_is_an_operand():
-    matrix = sp.eye_array(2**30, 200, format="csc")
+    matrix = sp.csc_array((np.ones(200), np.arange(200), np.arange(201)), (2**30, 200))
     frame, A = pd.DataFrame.sparse.from_spmatrix(matrix.astype(int)), ct.sparse(matrix)
     assert A * frame == A
     assert (A.T @ frame).equals(np.eye(200))

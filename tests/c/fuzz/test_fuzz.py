@@ -17,6 +17,11 @@ FLAGS = ["-std=c11", "-O1", "-g", "-pthread", "-fno-sanitize-recover=all", f"-I{
 SANITIZERS = "-fsanitize=address,undefined"
 RUNS = 20_000
 
+# libFuzzer's limit on memory goes by the peak, which a process inherits from the one that starts
+# it, so it would count the tests that ran before. ASan's limit goes by what is in use now.
+LIMITS = ["-max_len=1024", "-malloc_limit_mb=16", "-rss_limit_mb=0"]
+ASAN_OPTIONS = "hard_rss_limit_mb=2048"
+
 TOKENS = ["1.5D+02", "1.5-100", "e-308", "inf", "nan", "-", "+", ".", ",", ":", "#", "%", "qid:"]
 TOKENS += ["\\x0d\\x0a", "\\xef\\xbb\\xbf", "2147483648", "9223372036854775807", "16777217"]
 TOKENS += ["e+05", "9007199254740993", "18446744073709551616", "# Column indices are zero-based"]
@@ -67,8 +72,14 @@ def test_fuzzing_finds_nothing(objects, tmp_path, name, seeds):
 
     seconds = os.environ.get("CTENSOR_FUZZ_SECONDS")
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={RUNS}", "-seed=1"]
-    command = [target, corpus, f"-dict={words}", "-max_len=1024", "-malloc_limit_mb=16", *length]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    run = subprocess.run(
+        [target, corpus, f"-dict={words}", *LIMITS, *length],
+        cwd=tmp_path,
+        env=os.environ | {"ASAN_OPTIONS": ASAN_OPTIONS},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
     assert run.returncode == 0, run.stderr[-5000:]
     print(run.stderr.splitlines()[-1])
     assert "Done" in run.stderr
