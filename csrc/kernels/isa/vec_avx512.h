@@ -93,19 +93,32 @@ CT_INLINE vec_lanes vec_read_lanes(const char *bits, size_t size) {
     return lanes;
 }
 
+/* On AMD, compressing and expanding wait for the register that they overwrite, which chains one
+ * step to the next and halves the speed. So they work in place, which only assembly can promise. */
+#ifdef CT_EMULATE_AVX512
+#define MOVE_LANES(how, v, bits, size)                                                             \
+    (v) = (size) == 4 ? _mm512_maskz_##how##_epi32(bits, v)                                        \
+                      : _mm512_maskz_##how##_epi64((uint8_t)(bits), v)
+#else
+#define MOVE_LANES(how, v, bits, size)                                                             \
+    if ((size) == 4)                                                                               \
+        __asm__("vp" #how "d %0, %0%{%1%}%{z%}" : "+v"(v) : "Yk"(bits));                           \
+    else                                                                                           \
+        __asm__("vp" #how "q %0, %0%{%1%}%{z%}" : "+v"(v) : "Yk"(bits))
+#endif
+
 /* The items at `from` whose bits are set, side by side. The others are not read. */
-CT_INLINE vec_items vec_load_chosen(const void *from, unsigned bits, size_t size) {
-    if (size == 4)
-        return _mm512_maskz_compress_epi32((uint16_t)bits,
-                                           _mm512_maskz_loadu_epi32((uint16_t)bits, from));
-    return _mm512_maskz_compress_epi64((uint8_t)bits,
-                                       _mm512_maskz_loadu_epi64((uint8_t)bits, from));
+CT_INLINE vec_items vec_load_chosen(const void *from, vec_lanes bits, size_t size) {
+    vec_items v = size == 4 ? _mm512_maskz_loadu_epi32(bits, from)
+                            : _mm512_maskz_loadu_epi64((uint8_t)bits, from);
+    MOVE_LANES(compress, v, bits, size);
+    return v;
 }
 
 /* The first items of `v`, moved to the lanes whose bits are set. The others are zero. */
 CT_INLINE vec_items vec_spread(vec_items v, vec_lanes bits, size_t size) {
-    return size == 4 ? _mm512_maskz_expand_epi32((uint16_t)bits, v)
-                     : _mm512_maskz_expand_epi64((uint8_t)bits, v);
+    MOVE_LANES(expand, v, bits, size);
+    return v;
 }
 
 /* In the lanes whose bits are set, the item of `low` and `high` that the low bits of `picks` name.
