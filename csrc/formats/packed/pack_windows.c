@@ -1,13 +1,15 @@
 /* Two ways of forming groups are tried on a sample of a band. The better is used, if it beats
  * leaving the band to slices. Gains and costs are in tenths of what one entry of a slice costs. */
 #include "formats/packed/hot_columns.h"
+#include "formats/packed/pieces.h"
 #include "formats/sort.h"
 
 enum {
     ENTRY_COST = 10,
-    PIECE_COST = 25,   /* of adding a piece of a slice to its row */
-    STRETCH_COST = 30, /* of copying a stretch of x */
-    GROUP_COST = 60,   /* of storing a group's sums, and of the mispredicted end of its loop */
+    PIECE_COST = 25,      /* of adding a piece of a slice to its row */
+    ORDERED_ROW_COST = 5, /* of setting a row from slices that keep the rows in order */
+    STRETCH_COST = 30,    /* of copying a stretch of x */
+    GROUP_COST = 60,      /* of storing a group's sums, and of the mispredicted end of its loop */
     SORTED_ROW_COST = 10,
     SAMPLED_GROUPS = 6,
     NO_PLACE = INT16_MAX,
@@ -27,6 +29,7 @@ typedef struct {
     ct_draft *draft;
     const ct_band_view *view;
     int lanes;
+    int row_cost; /* if the band is left to slices */
     ct_frequent frequent;
     /* Under the grouping at hand. */
     ct_array places; /* an int16 for each slot: its column's place in the copy, or NO_PLACE */
@@ -224,8 +227,8 @@ static ct_status add_group(tally *sum, packer *job, int64_t index, ct_error *err
     *(uint32_t *)ct_draft_take(job->draft, CT_GROUP_STEPS, sizeof(uint32_t)) = (uint32_t)g.steps;
     sum->gain += g.taken * ENTRY_COST - g.steps * step_cost(job->lanes) - GROUP_COST;
     for (int lane = 0; lane < count; lane++)
-        sum->gain += g.unfinished >> lane & 1 ? 0 : PIECE_COST;
-    sum->cost_in_slices += g.entries * ENTRY_COST + count * PIECE_COST;
+        sum->gain += job->row_cost - (g.unfinished >> lane & 1 ? PIECE_COST : 0);
+    sum->cost_in_slices += g.entries * ENTRY_COST + count * job->row_cost;
     sum->taken += g.taken;
     return CT_OK;
 }
@@ -249,7 +252,7 @@ static ct_status add_groups(double *share, tally *sum, packer *job, grouping how
         CT_TRY(add_group(sum, job, index, error));
     int64_t stretches = job->draft->bytes[CT_STRETCHES] / (int64_t)sizeof(ct_stretch);
     int64_t overhead = stretches * STRETCH_COST + (how.sorts_rows ? rows * SORTED_ROW_COST : 0);
-    int64_t whole = job->view->inner.length * ENTRY_COST + rows * PIECE_COST;
+    int64_t whole = job->view->inner.length * ENTRY_COST + rows * job->row_cost;
     *share = (double)sum->gain / (double)sum->cost_in_slices - (double)overhead / (double)whole;
     return CT_OK;
 }
@@ -295,6 +298,7 @@ static ct_status move_entries(ct_band_view *view, const packer *job, int64_t lef
 
 static ct_status open_packer(packer *job, ct_error *error) {
     int64_t rows = job->view->rows, count = job->frequent.count;
+    job->row_cost = ct_rows_are_alike(job->view) ? ORDERED_ROW_COST : PIECE_COST;
     job->queued_places.dtype = CT_I16;
     job->queued_entries.dtype = CT_I32;
     CT_TRY(ct_array_new(&job->places, CT_I16, count + 1, error));

@@ -87,7 +87,7 @@ static double share_saved_by_twins(const ct_band_view *view) {
 /* ---- Whole rows, in order ---- */
 
 /* Sorting saves padding, but each lane must then be stored on its own. */
-static bool rows_are_alike(const ct_band_view *view) {
+bool ct_rows_are_alike(const ct_band_view *view) {
     int64_t padded = 0;
     for (int64_t top = 0; top < view->rows; top += LANES) {
         int64_t longest = 0, end = ct_min(top + LANES, view->rows);
@@ -205,7 +205,7 @@ ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t columns, int64_t panel_wi
                              ct_error *error) {
     const int64_t rows = cut->view->rows;
     const bool has_twins = share_saved_by_twins(cut->view) >= SHARE_WORTH_TWINS;
-    if (!has_twins && !panel_width && !cut->follows_windows && rows_are_alike(cut->view))
+    if (!has_twins && !panel_width && !cut->follows_windows && ct_rows_are_alike(cut->view))
         return list_rows(cut, error);
     cut->sorted = true;
     CT_SCOPED(ct_array) heights = {0};

@@ -28,6 +28,9 @@ static inline void ct_cut_band_release(ct_cut_band *cut) {
     ct_array_release(&cut->pieces);
 }
 
+/* Whether slices can keep the rows whole and in order, with little padding. */
+bool ct_rows_are_alike(const ct_band_view *view);
+
 /* Whether slices need few loads of x, since most rows run along diagonals or come in threes. */
 bool ct_suits_slices(const ct_band_view *view);
 
