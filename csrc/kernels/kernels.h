@@ -12,6 +12,9 @@
 /* From this mean length on, SpMV takes one row at a time. */
 #define CT_LONG_ROW 32
 
+/* Bytes that no core can keep in a cache of its own. */
+#define CT_PRIVATE_CACHE (2 << 20)
+
 /* The most columns of x that windows multiply at a time. */
 #define CT_WINDOW_STRIP 8
 

@@ -4,11 +4,7 @@
 #include "formats/packed/pieces.h"
 #include "formats/packed/survey.h"
 
-enum {
-    PACK_WORK_PER_ENTRY = 8,
-    STREAMED_BYTES = 8 << 20, /* reading ahead costs smaller slices up to a tenth */
-    WIDEST_VECTOR = 64,
-};
+enum { PACK_WORK_PER_ENTRY = 8, WIDEST_VECTOR = 64 };
 
 typedef struct {
     ct_packed *out;
@@ -102,7 +98,7 @@ static ct_status join_drafts(const packer *job, ct_error *error) {
     }
     for (int64_t i = 0; i < out->band_count; i++) {
         ct_band *band = band_at(job, i);
-        band->streams = total > STREAMED_BYTES;
+        band->matrix_bytes = total;
         if (band->windows.lanes)
             out->longest_copy = ct_max(out->longest_copy, ct_copy_length(&band->windows));
     }

@@ -12,9 +12,9 @@ typedef struct {
     ct_value_packing packing;
     ct_windows windows;
     ct_slices slices;
-    int64_t windowed;    /* how many of the entries are in windows */
-    int64_t panel_width; /* of the slices; 0 without panels */
-    bool streams;        /* whether the whole matrix is so large that reading ahead pays */
+    int64_t windowed;     /* how many of the entries are in windows */
+    int64_t panel_width;  /* of the slices; 0 without panels */
+    int64_t matrix_bytes; /* of all the bands, which says whether they stay in a cache */
 } ct_band;
 
 typedef struct {

@@ -198,6 +198,13 @@ RUN_KERNEL(wide_triples, CT_COLUMNS_WIDE, 3, true, true)
 RUN_KERNEL(narrow_masked, CT_COLUMNS_NARROW, 1, true, false)
 RUN_KERNEL(wide_masked, CT_COLUMNS_WIDE, 1, true, false)
 
+/* Reading ahead costs up to a tenth while the matrix stays in a shared cache. When it does not, it
+ * doubles the speed of slices whose scattered loads of x upset the hardware's prefetcher. */
+CT_INLINE bool TYPED(is_streamed)(const ct_band *band, const ct_slice *slice) {
+    bool is_scattered = slice->kind != CT_COLUMNS_DIAGONAL && slice->height == 1;
+    return band->matrix_bytes > (is_scattered ? CT_PRIVATE_CACHE : 8 << 20);
+}
+
 /* False, with nothing done, where the band's values are stored in a type that VAL does not hold. */
 static bool TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) {
     static __typeof__(&TYPED(narrow)) const kernels[][CT_MOST_TWINS][2] = {
@@ -212,7 +219,8 @@ static bool TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) 
     ct_slice_cursor at = ct_first_slice(&band->slices, band->packing.size);
     while (at.slice < at.end) {
         const ct_slice *first = at.slice;
-        if (!kernels[first->kind][first->height - 1][band->streams](&at, band, dense)) return false;
+        const bool streams = TYPED(is_streamed)(band, first);
+        if (!kernels[first->kind][first->height - 1][streams](&at, band, dense)) return false;
         if (at.slice == first && !ct_is_integer(DTYPE))
             (first->kind == CT_COLUMNS_NARROW ? TYPED(narrow_masked)
                                               : TYPED(wide_masked))(&at, band, dense);

@@ -2,7 +2,10 @@
 
 #include "formats/validate.h"
 
-enum { STREAMED_BYTES = 12 << 20 }; /* a larger matrix comes from memory on each call */
+enum {
+    STREAMED_BYTES = 12 << 20, /* a larger matrix comes from memory on each call */
+    NEAR_X_BYTES = 1 << 16,    /* about a first-level cache */
+};
 
 /* True of few lines, whose lengths a predictor remembers, and where most lines in a sample
  * are as long as one of the last few. */
@@ -24,6 +27,14 @@ static bool lines_repeat(const ct_sparse *a) {
     return repeats >= PLACES * RUN * 3 / 4;
 }
 
+/* Uneven lines over a large x upset the hardware's prefetcher, so they are read ahead sooner. */
+static bool is_streamed(const ct_sparse *a, const ct_entries *entries, const ct_product_io *io) {
+    bool is_scattered =
+        !entries->lines_repeat && io->dense.x_rows * ct_item_size(io->dtype) > NEAR_X_BYTES;
+    return ct_array_bytes(&a->values) + ct_array_bytes(&entries->inner) >
+           (is_scattered ? CT_PRIVATE_CACHE : STREAMED_BYTES);
+}
+
 ct_product_job ct_job_for(const ct_sparse *a, const ct_product_io *io) {
     ct_product_job job = {a,
                           io,
@@ -36,9 +47,8 @@ ct_product_job ct_job_for(const ct_sparse *a, const ct_product_io *io) {
         job.end_line = a->values.length; /* each entry counts as a line */
     }
     job.entries.mean_line = job.entries.inner.length / ct_max(job.end_line, 1);
-    job.entries.streams =
-        ct_array_bytes(&a->values) + ct_array_bytes(&job.entries.inner) > STREAMED_BYTES;
     job.entries.lines_repeat = a->format != CT_COO && lines_repeat(a);
+    job.entries.streams = is_streamed(a, &job.entries, io);
     return job;
 }
 
