@@ -5,14 +5,12 @@
  * kernels that wait on scalar loads of x. It alone has windows. */
 #include "kernels/isa/vec_common.inc"
 #include "kernels/spmm/strip.inc"
-#include "kernels/widen.inc"
 
 #include "kernels/combine.inc"
 #include "kernels/select/sample.inc"
 #include "kernels/select/sift.inc"
 #include "kernels/spmm/rows.inc"
 #include "kernels/spmm/scatter.inc"
-#include "kernels/spmm/slices.inc"
 #include "kernels/spmv/blocks.inc"
 
 #define COMPLEX_DTYPE (DTYPE == CT_F32 ? CT_C64 : CT_C128)
@@ -25,7 +23,9 @@
 #define NARROW_COMPLEX NARROWER_ISA.kernels[COMPLEX_DTYPE]->gather
 #else
 #include "kernels/spmv/strips.inc"
+#include "kernels/widen.inc"
 
+#include "kernels/spmm/slices.inc"
 #include "kernels/spmv/columns.inc"
 #include "kernels/spmv/coordinates.inc"
 #include "kernels/spmv/rows.inc"
@@ -44,6 +44,10 @@ static bool TYPED(scatter_vector)(const ct_entries *a, const ct_operands *dense,
                        : is_even ? TYPED(whole_columns)
                                  : TYPED(strips_of_columns);
     return kernel(a, dense, first_line, end_line);
+}
+
+static void TYPED(slices)(const ct_band *band, const ct_operands *dense) {
+    (dense->width == 1 ? TYPED(slices_vector) : TYPED(slices_spmm))(band, dense);
 }
 #endif
 
@@ -71,21 +75,13 @@ static bool TYPED(scatter)(const ct_entries *a, const ct_operands *dense, int64_
     return kernel(a, dense, first_line, end_line);
 }
 
-static void TYPED(slices)(const ct_band *band, const ct_operands *dense) {
-#ifdef NARROWER_ISA
-    (IS_NARROW(dense->width) ? NARROW(slices) : TYPED(slices_spmm))(band, dense);
-#else
-    if (dense->width > 1 || !TYPED(slices_vector)(band, dense)) TYPED(slices_spmm)(band, dense);
-#endif
-}
-
 static const ct_kernels TYPED(kernels) = {
     .gather = TYPED(gather),
     .scatter = TYPED(scatter),
-    .slices = TYPED(slices),
 #ifdef NARROWER_ISA
     .windows = TYPED(windows),
 #else
+    .slices = TYPED(slices),
     .widen = TYPED(widen),
 #endif
     .combine = TYPED(combine),

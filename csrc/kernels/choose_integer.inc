@@ -22,11 +22,7 @@ static bool TYPED(gather)(const ct_entries *a, const ct_operands *dense, int64_t
     return (is_spmv ? TYPED(gather_vector) : PORTABLE.gather)(a, dense, first_line, end_line);
 }
 
-static void TYPED(slices)(const ct_band *band, const ct_operands *dense) {
-    if (dense->width > 1 || !TYPED(slices_vector)(band, dense)) PORTABLE.slices(band, dense);
-}
-
-static const ct_kernels TYPED(kernels) = {.gather = TYPED(gather), .slices = TYPED(slices)};
+static const ct_kernels TYPED(kernels) = {.gather = TYPED(gather), .slices = TYPED(slices_vector)};
 #endif
 
 #undef PORTABLE

@@ -15,8 +15,8 @@
 /* Bytes that no core can keep in a cache of its own. */
 #define CT_PRIVATE_CACHE (2 << 20)
 
-/* The most columns of x that windows multiply at a time. */
-#define CT_WINDOW_STRIP 8
+/* The most bytes in a row of x that the kernels of a packed matrix take. */
+#define CT_NARROW_ROW 32
 
 /* The dense side of a product: rows of `width` contiguous items, strides in items. */
 typedef struct {
@@ -53,12 +53,11 @@ typedef struct {
     ct_kernel gather;
     /* Lines are columns, or are not used for coordinates. Adds to all of y. */
     ct_kernel scatter;
-    /* For one band of a packed matrix; y starts at the band's first row. `windows` sets every row,
-     * and `slices` then adds to them, or sets them if the band has no windows. `copy` has room for
-     * ct_copy_length items of each of CT_WINDOW_STRIP columns of x, and is aligned to a cache line.
-     * `windows` may be NULL, and returns false, with nothing done, for a band that it cannot take.
-     */
-    bool (*windows)(const ct_band *band, const ct_operands *dense, void *copy);
+    /* For one band of a packed matrix, and a product that passes ct_packed_suits. Either may be
+     * NULL. y starts at the band's first row. `windows` sets every row, and `slices` then adds to
+     * them, or sets them if the band has no windows. `copy` is aligned to a cache line, and has
+     * room for ct_copy_length items of a vector x, or as many rows of CT_NARROW_ROW bytes. */
+    void (*windows)(const ct_band *band, const ct_operands *dense, void *copy);
     void (*slices)(const ct_band *band, const ct_operands *dense);
     /* Converts n contiguous values to the accumulator type. */
     void (*widen)(void *to, ct_dtype from_dtype, const void *from, int64_t n);

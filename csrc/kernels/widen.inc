@@ -9,9 +9,6 @@
 
 static void TYPED(widen)(void *restrict to, ct_dtype from_dtype, const void *restrict from,
                          int64_t n) {
-#ifdef NARROWER_ISA
-    NARROWER_ISA.kernels[DTYPE]->widen(to, from_dtype, from, n);
-#else
     for (; from_dtype == CT_F16 && n >= LANES; n -= LANES) {
         TYPED(vec_store)(to, TYPED(vec_widen)(CT_F16, from));
         to = (VAL *)to + LANES;
@@ -29,7 +26,6 @@ static void TYPED(widen)(void *restrict to, ct_dtype from_dtype, const void *res
     case CT_F32: WIDEN(float, item);
     default: ct_cast(DTYPE, to, from_dtype, from, ct_item_size(from_dtype), n);
     }
-#endif
 }
 
 #undef WIDEN

@@ -1,19 +1,19 @@
 /* Products on the windows of formats/packed/windows.h. The plan owns them: nothing is checked.
  *
- * x goes a strip of columns at a time. The copy of a strip is in blocks: a vector of hot items for
- * each of its columns, then the next such block. A step reads its picks and values once, and uses
- * them for every column. */
+ * The copy of a matrix x is in blocks: a vector of hot items for each of its columns, then the next
+ * such block. A step reads its picks and values once, and uses them for every column. */
 
 /* Constants that a loop is built for. */
 typedef struct {
     int lanes; /* of the layout; LANES, or else the plan meets a type that it was not packed for */
-    int columns; /* of the copy: 1 or CT_WINDOW_STRIP */
+    int columns; /* of the copy: 1 or MOST_COLUMNS */
     ct_dtype stored;
     int value_size;
 } TYPED(window_traits);
 
 #define WINDOW_PARTS(known) ((known).lanes > LANES ? 2 : 1) /* vectors in a step */
 #define ITEM sizeof(VAL)
+#define MOST_COLUMNS (CT_NARROW_ROW / (int)ITEM)
 
 /* Turns `count` vectors that each hold a column into the same items row after row, or back. */
 CT_INLINE void TYPED(transpose)(VEC *v, int count, bool to_rows) {
@@ -24,7 +24,7 @@ CT_INLINE void TYPED(transpose)(VEC *v, int count, bool to_rows) {
             to_rows ? lane / 2 + lane % 2 * LANES : lane % LANES * 2 + lane / LANES;
     CT_UNROLL
     for (int round = 0; round < __builtin_ctz(count); round++) {
-        VEC old[CT_WINDOW_STRIP];
+        VEC old[MOST_COLUMNS];
         CT_UNROLL
         for (int i = 0; i < count; i++)
             old[i] = v[i];
@@ -51,10 +51,10 @@ CT_INLINE void TYPED(copy_hot_items)(VAL *copy, const ct_windows *w, const VAL *
     }
 }
 
-CT_INLINE void TYPED(copy_hot_rows)(VAL *copy, const ct_windows *w, const ct_operands *strip,
+CT_INLINE void TYPED(copy_hot_rows)(VAL *copy, const ct_windows *w, const ct_operands *dense,
                                     int64_t columns) {
-    const VAL *x = strip->x;
-    const int64_t stride = strip->x_stride, width = strip->width;
+    const VAL *x = dense->x;
+    const int64_t stride = dense->x_stride, width = dense->width;
     VAL *next = copy;
     for (const ct_stretch *s = w->stretches, *end = s + w->stretch_count; s < end; s++) {
         for (uint32_t hot = s->hot, first = s->first; hot; hot &= hot - 1, next += columns) {
@@ -66,7 +66,7 @@ CT_INLINE void TYPED(copy_hot_rows)(VAL *copy, const ct_windows *w, const ct_ope
         }
     }
     for (VAL *block = copy; block < next; block += columns * LANES) {
-        VEC v[CT_WINDOW_STRIP];
+        VEC v[MOST_COLUMNS];
         CT_UNROLL
         for (int64_t i = 0; i < columns; i++)
             v[i] = TYPED(vec_load)(block + i * LANES);
@@ -116,12 +116,12 @@ CT_INLINE void TYPED(add_step)(VEC *sums, const VAL *copy, const char *step, con
 }
 
 /* Sets the `count` rows of y from lane `top` on, from one vector for each column. */
-CT_INLINE void TYPED(store_group)(const ct_operands *strip, const uint16_t *lane_rows, int64_t top,
+CT_INLINE void TYPED(store_group)(const ct_operands *dense, const uint16_t *lane_rows, int64_t top,
                                   int64_t count, VEC *sums, int64_t columns) {
-    VAL *y = strip->y, tile[CT_WINDOW_STRIP * LANES];
-    const int64_t stride = columns == 1 ? 1 : strip->y_stride;
+    VAL *y = dense->y, tile[MOST_COLUMNS * LANES];
+    const int64_t stride = columns == 1 ? 1 : dense->y_stride;
     TYPED(transpose)(sums, (int)columns, true);
-    if (!lane_rows && count >= LANES && stride == columns && strip->width == columns) {
+    if (!lane_rows && count >= LANES && stride == columns && dense->width == columns) {
         CT_UNROLL
         for (int64_t i = 0; i < columns; i++)
             TYPED(vec_store)(y + top * columns + i * LANES, sums[i]);
@@ -130,7 +130,7 @@ CT_INLINE void TYPED(store_group)(const ct_operands *strip, const uint16_t *lane
     CT_UNROLL
     for (int64_t i = 0; i < columns; i++)
         TYPED(vec_store)(tile + i * LANES, sums[i]);
-    if (lane_rows && count >= LANES && strip->width == columns) {
+    if (lane_rows && count >= LANES && dense->width == columns) {
         CT_UNROLL
         for (int64_t lane = 0; lane < LANES; lane++)
             memcpy(y + lane_rows[top + lane] * stride, tile + lane * columns, columns * ITEM);
@@ -138,15 +138,15 @@ CT_INLINE void TYPED(store_group)(const ct_operands *strip, const uint16_t *lane
     }
     for (int64_t lane = 0; lane < ct_min(count, LANES); lane++) {
         VAL *row = y + (lane_rows ? lane_rows[top + lane] : top + lane) * stride;
-        if (columns == 1 || strip->width == columns)
+        if (columns == 1 || dense->width == columns)
             memcpy(row, tile + lane * columns, columns * ITEM);
         else
             TYPED(vec_store_part)
-        (row, TYPED(vec_load_part)(tile + lane * columns, strip->width), strip->width);
+        (row, TYPED(vec_load_part)(tile + lane * columns, dense->width), dense->width);
     }
 }
 
-CT_INLINE void TYPED(sum_groups)(const ct_band *band, const ct_operands strip, const VAL *copy,
+CT_INLINE void TYPED(sum_groups)(const ct_band *band, const ct_operands dense, const VAL *copy,
                                  TYPED(window_traits) known) {
     const ct_windows w = band->windows;
     const VAL constant = TYPED(constant_of)(&band->packing);
@@ -154,7 +154,7 @@ CT_INLINE void TYPED(sum_groups)(const ct_band *band, const ct_operands strip, c
     const uint32_t *steps = w.group_steps;
     const int parts = WINDOW_PARTS(known), vectors = parts * known.columns;
     for (int64_t top = 0, rows = band->rows; top < rows; top += known.lanes) {
-        VEC sums[2 * CT_WINDOW_STRIP], other = {0};
+        VEC sums[2 * MOST_COLUMNS], other = {0};
         CT_UNROLL
         for (int i = 0; i < vectors; i++)
             sums[i] = (VEC){0};
@@ -178,48 +178,43 @@ CT_INLINE void TYPED(sum_groups)(const ct_band *band, const ct_operands strip, c
         CT_UNROLL
         for (int64_t part = 0, first = top; part < parts; part++, first += LANES)
             TYPED(store_group)
-        (&strip, w.lane_rows, first, ct_min(rows, top + known.lanes) - first,
+        (&dense, w.lane_rows, first, ct_min(rows, top + known.lanes) - first,
          sums + part * known.columns, known.columns);
     }
 }
 
-CT_INLINE bool TYPED(window_strip)(const ct_band *band, const ct_operands *strip, VAL *copy,
-                                   int lanes, int columns) {
+CT_INLINE void TYPED(multiply_windows)(const ct_band *band, const ct_operands *dense, VAL *copy,
+                                       int lanes, int columns) {
+    if (columns > 1 && (lanes < LANES || ct_is_integer(DTYPE))) return; /* see ct_packed_suits */
     if (columns == 1)
-        TYPED(copy_hot_items)(copy, &band->windows, strip->x);
+        TYPED(copy_hot_items)(copy, &band->windows, dense->x);
     else
-        TYPED(copy_hot_rows)(copy, &band->windows, strip, columns);
+        TYPED(copy_hot_rows)(copy, &band->windows, dense, columns);
 #define SUM(stored, size)                                                                          \
-    TYPED(sum_groups)(band, *strip, copy, (TYPED(window_traits)){lanes, columns, stored, size})
+    TYPED(sum_groups)(band, *dense, copy, (TYPED(window_traits)){lanes, columns, stored, size})
     CT_FOR_PACKING(band->packing.stored, SUM);
 #undef SUM
 }
 
 #define WINDOW_KERNEL(name, lanes, columns)                                                        \
-    static CT_NOINLINE bool TYPED(name)(const ct_band *band, const ct_operands *strip,             \
+    static CT_NOINLINE void TYPED(name)(const ct_band *band, const ct_operands *dense,             \
                                         VAL *copy) {                                               \
-        bool is_built = (columns) == 1 || ((lanes) >= LANES && !ct_is_integer(DTYPE));             \
-        return is_built && TYPED(window_strip)(band, strip, copy, lanes, columns);                 \
+        TYPED(multiply_windows)(band, dense, copy, lanes, columns);                                \
     }
 WINDOW_KERNEL(vector_on_8, 8, 1)
 WINDOW_KERNEL(vector_on_16, 16, 1)
-WINDOW_KERNEL(strip_on_8, 8, CT_WINDOW_STRIP)
-WINDOW_KERNEL(strip_on_16, 16, CT_WINDOW_STRIP)
+WINDOW_KERNEL(matrix_on_8, 8, MOST_COLUMNS)
+WINDOW_KERNEL(matrix_on_16, 16, MOST_COLUMNS)
 
-static bool TYPED(windows)(const ct_band *band, const ct_operands *dense, void *copy) {
+static void TYPED(windows)(const ct_band *band, const ct_operands *dense, void *copy) {
     const bool on_8 = band->windows.lanes == 8;
     if (dense->width == 1)
-        return (on_8 ? TYPED(vector_on_8) : TYPED(vector_on_16))(band, dense, copy);
-    for (int64_t done = 0; done < dense->width; done += CT_WINDOW_STRIP) {
-        ct_operands strip = *dense;
-        strip.x = (const VAL *)dense->x + done;
-        strip.y = (VAL *)dense->y + done;
-        strip.width = ct_min(dense->width - done, CT_WINDOW_STRIP);
-        if (!(on_8 ? TYPED(strip_on_8) : TYPED(strip_on_16))(band, &strip, copy)) return false;
-    }
-    return true;
+        (on_8 ? TYPED(vector_on_8) : TYPED(vector_on_16))(band, dense, copy);
+    else
+        (on_8 ? TYPED(matrix_on_8) : TYPED(matrix_on_16))(band, dense, copy);
 }
 
+#undef MOST_COLUMNS
 #undef WINDOW_KERNEL
 #undef WINDOW_PARTS
 #undef ITEM

@@ -75,7 +75,7 @@ static void add_scaling(test_case *c) {
 static void make_case(test_case *c, int64_t case_number) {
     seed_random((uint64_t)case_number);
     snprintf(context, sizeof context, "case %" PRId64, case_number);
-    int64_t width = one_in(2) ? 1 : random_below(PICK(int, 10, 20, 70, 70, 150, 300));
+    int64_t width = one_in(2) ? 1 : random_below(PICK(int, 5, 9, 10, 20, 70, 70, 150, 300));
     int64_t budget = one_in(20) ? 60000 : PICK(int, 100, 600, 3000);
     ct_dtype dtype = any_dtype(), x_dtype = one_in(3) ? any_dtype() : dtype;
     sparse_sample_new(&c->sparse, dtype, ct_max(budget / (1 + width / 16), 90));
@@ -106,7 +106,7 @@ static void pack(test_case *c) {
     for (int64_t i = 0; i < c->plan.packed.band_count; i++) {
         const ct_band *band = ct_packed_band(&c->plan.packed, i);
         seen.windows += band->windowed > 0;
-        seen.twins += band->slices.count && band->slices.headers->height > 1;
+        seen.twins += band->slices.has_twins;
     }
 }
 
@@ -118,8 +118,11 @@ static ct_status multiply(test_case *c, bool packed, int threads, ct_error *erro
     memcpy(c->y.memory.data, c->y_before.data, (size_t)ct_array_bytes(&c->y_before));
     ct_set_num_threads(threads);
     ct_threads_for(INT32_MAX); /* short jobs get threads only in the wake of others */
-    return packed ? ct_plan_multiply(&c->plan, &c->product, error)
-                  : ct_multiply(&c->sparse.a, &c->product, error);
+    if (!packed) return ct_multiply(&c->sparse.a, &c->product, error);
+    if (ct_plan_suits(&c->plan, &c->product)) return ct_plan_multiply(&c->plan, &c->product, error);
+    CT_SCOPED(ct_sparse) unpacked = {0};
+    CT_TRY(ct_plan_to_sparse(&unpacked, &c->plan, error));
+    return ct_multiply(&unpacked, &c->product, error);
 }
 
 static bool y_has_bytes(const test_case *c, const ct_array *bytes) {
@@ -224,6 +227,7 @@ int main(int argc, char **argv) {
     }
     CHECK_OK(ct_choose_isa(argv[3] ? argv[3] : ct_available_isa(0)->name, &error));
     bool lacks_windows = ct_kernels_for(CT_F32).windows && !seen.windows;
-    CHECK(count < 200 || (seen.twins && !lacks_windows), "no case reached twins, or windows");
+    bool lacks_twins = ct_kernels_for(CT_F32).slices && !seen.twins;
+    CHECK(count < 200 || !(lacks_twins || lacks_windows), "no case reached twins, or windows");
     printf("%" PRId64 " cases hold\n", count);
 }

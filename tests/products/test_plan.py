@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -56,17 +57,27 @@ def shuffled_graph(rng):
     return graph
 
 
+def word_counts(rng):
+    """Documents of uneven length, in which a few words are far more common than the rest."""
+    rows = np.arange(1500).repeat(rng.integers(0, 150, 1500))
+    words = np.minimum(rng.zipf(1.2, len(rows)), 9000) * 7919 % 9001
+    return sp.csr_array((np.ones(len(rows)), (rows, words)), (1500, 9001))
+
+
 LAYOUTS = {
     banded: "ordered slices, diagonals",
     mesh: "sorted slices of twin rows, 16-bit columns",
     far_mesh: "sorted slices of twin rows, 32-bit columns",
     pruned: "sorted slices, 16-bit columns",
+    word_counts: "sorted slices, 16-bit columns",
     alike_rows: "ordered slices, 16-bit columns",
     power_law: "sorted slices, 16-bit columns",
     far_columns: "sorted slices, 32-bit columns",
     long_rows: "sorted slices in panels of",
     shuffled_graph: "reordered rows",
 }
+
+WINDOWED = [pruned, word_counts]
 
 # How values are drawn, by the type that a plan should store them in.
 PACKINGS = {
@@ -94,25 +105,28 @@ def test_layouts(rng, isa, make, dtype):
     matrix = filled(make, rng, dtype)
     a = ct.sparse(matrix)
     plan = a.optimize()
-    assert ("% in windows" if (isa, make) == ("avx512", pruned) else LAYOUTS[make]) in repr(plan)
+    expected = "% in windows" if isa == "avx512" and make in WINDOWED else LAYOUTS[make]
+    assert (": csr;" if isa == "portable" else expected) in repr(plan)
     assert plan.nbytes <= 1.1 * a.nbytes
     assert plan.to_sparse() == a
-    for shape in [(), (3,), (8,), (20,), (70,), (260,)]:
+    for shape in [(), (2,), (3,), (4,), (7,), (8,), (9,), (260,)]:
         x = np.resize(values(rng, 10_007, dtype), (matrix.shape[1], *shape))
         assert_product(plan @ x, matrix, x)
     left = values(rng, matrix.shape[0], dtype)
     assert_product(left @ plan, matrix.T, left)
 
 
-@pytest.mark.parametrize("make", [banded, mesh, pruned, power_law], ids=lambda make: make.__name__)
+@pytest.mark.parametrize(
+    "make", [banded, mesh, power_law, *WINDOWED], ids=lambda make: make.__name__
+)
 @pytest.mark.parametrize("packing", PACKINGS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_values_are_packed_without_loss(rng, isa, make, packing, dtype):
     matrix = filled(make, rng, dtype, PACKINGS[packing])
     plan = ct.sparse(matrix).optimize()
-    assert f", {packing} values" in repr(plan)
+    assert (": csr;" if isa == "portable" else f", {packing} values") in repr(plan)
     np.testing.assert_array_equal(plan.to_sparse().values, matrix.data, strict=True)
-    for shape in [(), (9,), (70,)]:
+    for shape in [(), (3,), (4,), (8,), (70,)]:
         x = values(rng, (matrix.shape[1], *shape), dtype)
         assert_product(plan @ x, matrix, x)
 
@@ -145,6 +159,38 @@ def test_integers_are_exact(rng, isa, make, packing, dtype):
     matrix = filled(make, rng, dtype, PACKINGS[packing])
     x = rng.integers(-50, 50, matrix.shape[1], dtype)
     np.testing.assert_array_equal(ct.sparse(matrix).optimize() @ x, matrix @ x)
+
+
+@pytest.mark.parametrize("make", WINDOWED, ids=lambda make: make.__name__)
+@pytest.mark.parametrize("packed_as", ["int16", "int64", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["int32", "float32", "float64", "complex64"])
+def test_operands_of_another_type(rng, isa, make, packed_as, dtype):
+    matrix = filled(make, rng, packed_as, PACKINGS["int8"])
+    plan = ct.sparse(matrix).optimize()
+    for shape in [(), (3,), (4,), (8,)]:
+        x = rng.integers(-9, 9, (matrix.shape[1], *shape)).astype(dtype)
+        np.testing.assert_array_equal(plan @ x, matrix @ x)
+        if dtype != "complex64":
+            np.testing.assert_array_equal(ct.fully_connected(x.T, plan), (matrix @ x).T)
+
+
+@each_layout
+def test_wide_operands_run_on_the_plans_own_copy_of_the_matrix(rng, make):
+    matrix = filled(make, rng, "float32")
+    a, x = ct.sparse(matrix), values(rng, (matrix.shape[1], 9), "float32")
+    plan, expected = a.optimize(), a @ x
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(plan.__matmul__, [x] * 4):
+            np.testing.assert_array_equal(found, expected)
+    plan.to_sparse().values[:] = 0
+    np.testing.assert_array_equal(plan @ x, expected)
+
+
+def test_even_rows_with_one_shared_column_stay_in_order(isa):
+    rows = np.arange(40_000)
+    columns = np.stack([rows, np.full_like(rows, 40_000)], 1).ravel()
+    matrix = sp.csr_array((np.tile(np.float32([1, -1]), 40_000), (rows.repeat(2), columns)))
+    assert "windows" not in repr(ct.sparse(matrix).optimize())
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -185,7 +231,7 @@ def test_only_blocks_that_fill_vectors_are_kept(rng, block, layout):
 def test_a_stencil_stores_its_diagonals_once(isa):
     matrix = sp.diags_array([1.5, -4.1, 1.5], offsets=[-1, 0, 1], shape=(50_001,) * 2, format="csr")
     plan, x = ct.sparse(matrix).optimize(), np.sin(np.arange(50_001))
-    assert plan.nbytes < 0.1 * matrix.nnz
+    assert plan.nbytes < 0.1 * matrix.nnz or isa == "portable"
     assert_product(plan @ x, matrix, x)
 
 

@@ -117,15 +117,9 @@ static PyObject *make_searchable(PyObject *plan) {
     return Py_NewRef(capsule);
 }
 
-/* What a Plan prepares on first use, and then keeps. */
 static const ct_searchable *searchable_of(PyObject *plan) {
-    ct_py_plan *self = (ct_py_plan *)plan;
-    if (!self->searchable) {
-        PyObject *none_yet = NULL, *made = make_searchable(plan);
-        if (!made) return NULL;
-        if (!atomic_compare_exchange_strong(&self->searchable, &none_yet, made)) Py_DECREF(made);
-    }
-    return PyCapsule_GetPointer(atomic_load(&self->searchable), NULL);
+    PyObject *capsule = ct_py_plan_keep(plan, CT_KEPT_SEARCHABLE, make_searchable);
+    return capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
 }
 
 /* Either what a Plan keeps, or `plain`, which then gets just the matrix. */

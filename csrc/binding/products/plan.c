@@ -80,7 +80,8 @@ static PyGetSetDef attributes[] = {
     {"ndim", get_ndim, NULL, "Always 2.", NULL},
     {"dtype", get_dtype, NULL, "The matrix's numpy dtype, however its values are packed.", NULL},
     {"nnz", get_nnz, NULL, "The number of entries, with duplicates summed.", NULL},
-    {"nbytes", get_nbytes, NULL, "The bytes that the packed matrix takes, without T.", NULL},
+    {"nbytes", get_nbytes, NULL,
+     "The bytes of the packed matrix, without copies made on first use, such as T.", NULL},
     {"T", get_transpose, NULL, "The plan of the transpose: packed on first use, then kept.", NULL},
     {0},
 };

@@ -6,8 +6,8 @@ enum { PACKING_WORK = 8, UNPACKING_WORK = 4 };
 
 void ct_py_plan_dealloc(PyObject *self) {
     ct_plan_release(&((ct_py_plan *)self)->plan);
-    Py_XDECREF(atomic_load(&((ct_py_plan *)self)->transposed));
-    Py_XDECREF(atomic_load(&((ct_py_plan *)self)->searchable));
+    for (int kind = 0; kind < CT_KEPT_KINDS; kind++)
+        Py_XDECREF(atomic_load(&((ct_py_plan *)self)->kept[kind]));
     ct_py_free_instance(self);
 }
 
@@ -29,15 +29,18 @@ PyObject *ct_py_pack(PyObject *source) {
     return failed ? NULL : Py_NewRef(self);
 }
 
-PyObject *ct_py_plan_transposed(PyObject *plan) {
-    ct_py_plan *self = (ct_py_plan *)plan;
-    if (!self->transposed) {
-        PyObject *none_yet = NULL, *packed = ct_py_pack(plan);
-        if (!packed) return NULL;
-        if (!atomic_compare_exchange_strong(&self->transposed, &none_yet, packed))
-            Py_DECREF(packed);
+PyObject *ct_py_plan_keep(PyObject *plan, ct_py_kept kind, PyObject *(*make)(PyObject *plan)) {
+    PyObject *_Atomic *kept = &((ct_py_plan *)plan)->kept[kind];
+    if (!atomic_load(kept)) {
+        PyObject *none_yet = NULL, *made = make(plan);
+        if (!made) return NULL;
+        if (!atomic_compare_exchange_strong(kept, &none_yet, made)) Py_DECREF(made);
     }
-    return Py_NewRef(atomic_load(&self->transposed));
+    return atomic_load(kept);
+}
+
+PyObject *ct_py_plan_transposed(PyObject *plan) {
+    return Py_XNewRef(ct_py_plan_keep(plan, CT_KEPT_TRANSPOSE, ct_py_pack));
 }
 
 PyObject *ct_py_plan_to_sparse(PyObject *plan) {

@@ -67,10 +67,16 @@ static int open_side(sparse_side *side, PyObject *object, bool transposed, ct_sp
 }
 
 static int run_product(const sparse_side *side, const ct_product *product) {
+    const ct_sparse *a = side->sparse;
+    if (side->plan && !ct_plan_suits(side->plan, product)) {
+        PyObject *matrix = ct_py_plan_keep(side->held, CT_KEPT_MATRIX, ct_py_plan_to_sparse);
+        if (!matrix) return -1;
+        a = ct_py_sparse_of(matrix);
+    }
     ct_error error;
     return CT_RUN(ct_product_work(side->nnz, side->rows, &product->y),
-                  side->plan ? ct_plan_multiply(side->plan, product, &error)
-                             : ct_multiply(side->sparse, product, &error),
+                  a ? ct_multiply(a, product, &error)
+                    : ct_plan_multiply(side->plan, product, &error),
                   &error);
 }
 

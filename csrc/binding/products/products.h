@@ -7,12 +7,22 @@
 
 /* ---- plan_object.c ---- */
 
+/* What a Plan makes on first use, and then keeps. None refers back, so there is no cycle. */
+typedef enum {
+    CT_KEPT_TRANSPOSE,  /* a Plan */
+    CT_KEPT_MATRIX,     /* a SparseTensor, for the products that the plan does not suit */
+    CT_KEPT_SEARCHABLE, /* a capsule of what matmul_top_k prepares */
+    CT_KEPT_KINDS,
+} ct_py_kept;
+
 typedef struct {
     PyObject_HEAD
     ct_plan plan;
-    PyObject *_Atomic transposed; /* set once; it does not refer back, so there is no cycle */
-    PyObject *_Atomic searchable; /* set once: a capsule of what matmul_top_k prepares */
+    PyObject *_Atomic kept[CT_KEPT_KINDS];
 } ct_py_plan;
+
+/* A borrowed reference to what `make(plan)` returned when it was first asked for. */
+PyObject *ct_py_plan_keep(PyObject *plan, ct_py_kept kind, PyObject *(*make)(PyObject *plan));
 
 /* The Plan of a SparseTensor, or of the transpose of a Plan. */
 PyObject *ct_py_pack(PyObject *source);

@@ -96,13 +96,19 @@ static ct_status join_drafts(const packer *job, ct_error *error) {
             CT_TRY(ct_poll_interrupt(error));
         }
     }
+    return CT_OK;
+}
+
+static void sum_up_bands(const packer *job) {
+    ct_packed *out = job->out;
     for (int64_t i = 0; i < out->band_count; i++) {
         ct_band *band = band_at(job, i);
-        band->matrix_bytes = total;
+        band->matrix_bytes = out->storage.length;
+        if (band->packing.stored > out->widest_values) out->widest_values = band->packing.stored;
         if (band->windows.lanes)
             out->longest_copy = ct_max(out->longest_copy, ct_copy_length(&band->windows));
     }
-    return CT_OK;
+    out->suits_matrices = ct_suits_matrices(out);
 }
 
 static ct_status cut_bands(const packer *job, ct_error *error) {
@@ -130,5 +136,7 @@ ct_status ct_pack(ct_packed *out, const ct_sparse *a, bool with_windows, ct_erro
     int threads = ct_threads_for(PACK_WORK_PER_ENTRY * out->nnz);
     if (job.survey.lanes) CT_TRY(ct_array_zeros(&job.counts, CT_U16, threads * a->shape[1], error));
     CT_TRY(ct_parallel_for(threads, out->band_count, draft_band, &job, error));
-    return join_drafts(&job, error);
+    CT_TRY(join_drafts(&job, error));
+    sum_up_bands(&job);
+    return CT_OK;
 }

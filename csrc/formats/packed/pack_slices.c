@@ -115,6 +115,7 @@ ct_status ct_pack_slices(ct_draft *draft, ct_band *band, ct_band_view *view, int
     ct_slice_cursor before = {0};
     for (int64_t top = 0; top < cut.lanes; top += LANES) {
         ct_slice_cursor at = add_slice(draft, view, pieces + top);
+        band->slices.has_twins |= at.slice->height > 1;
         bool is_whole_rows = !cut.sorted && top + LANES <= view->rows;
         if (!top || !is_whole_rows || !fold_into(&before, &at, draft)) before = at;
     }

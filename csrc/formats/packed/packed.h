@@ -19,11 +19,17 @@ typedef struct {
 
 typedef struct {
     int64_t shape[2], nnz;
-    ct_dtype dtype;
+    ct_dtype dtype, widest_values; /* the matrix's, and the widest that a band stores */
+    bool suits_matrices;           /* whether a narrow matrix x goes faster than it would on CSR */
     int64_t band_count, longest_copy; /* see ct_copy_length */
     ct_array bands;                   /* of ct_band */
     ct_array storage; /* what the bands point into; a vector may be loaded from any place in it */
 } ct_packed;
+
+/* The size of an item of x in the products that a matrix of `dtype` is likeliest to meet. */
+static inline int ct_usual_item_size(ct_dtype dtype) {
+    return ct_item_size(ct_accumulator_dtype(ct_product_dtype(dtype, CT_F32)));
+}
 
 static inline const ct_band *ct_packed_band(const ct_packed *a, int64_t index) {
     return (const ct_band *)a->bands.data + index;
@@ -34,9 +40,8 @@ static inline const ct_band *ct_packed_band(const ct_packed *a, int64_t index) {
  * hardly any entries. */
 ct_status ct_pack(ct_packed *out, const ct_sparse *a, bool with_windows, ct_error *error);
 
-/* Some bands as a CT_CSR matrix of any `dtype`. The entries of a row may be out of order. */
-ct_status ct_unpack(ct_sparse *out, const ct_packed *a, int64_t first_band, int64_t end_band,
-                    ct_dtype dtype, ct_error *error);
+/* The matrix as CT_CSR. The entries of a row may be out of order. */
+ct_status ct_unpack(ct_sparse *out, const ct_packed *a, ct_error *error);
 
 static inline int64_t ct_packed_bytes(const ct_packed *a) {
     return a->bands.length + a->storage.length;

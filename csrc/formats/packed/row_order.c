@@ -1,7 +1,7 @@
 #include "formats/packed/row_order.h"
 
 #include "base/interrupt.h"
-#include "formats/packed/survey.h"
+#include "formats/packed/packed.h"
 
 enum {
     CACHE_LINES = 512, /* a first-level cache */
@@ -13,7 +13,7 @@ enum {
 
 /* Cache misses on x for each row, by playing a few runs of rows through a direct-mapped cache. */
 static double misses_per_row(const ct_sparse *a, const int32_t *order) {
-    const int shift = __builtin_ctz(CT_CACHE_LINE / ct_usual_item_size(a));
+    const int shift = __builtin_ctz(CT_CACHE_LINE / ct_usual_item_size(a->values.dtype));
     int64_t cached[CACHE_LINES] = {0}, misses = 0, rows = 0;
     for (int sample = 0; sample < SAMPLES; sample++) {
         int64_t i = a->shape[0] * (2 * sample + 1) / (2LL * SAMPLES);

@@ -45,6 +45,7 @@ typedef struct {
 
 typedef struct {
     int64_t count;
+    bool has_twins;
     const ct_slice *headers;
     const uint16_t *lane_rows; /* within the band; NULL where the lanes are its rows in order */
     const char *columns, *values;
@@ -121,11 +122,4 @@ CT_INLINE void ct_decode_columns(const ct_slice_cursor *at, uint32_t *columns) {
         to[step] = wide[step];
     for (uint32_t step = 0; kind == CT_COLUMNS_DIAGONAL && step < steps; step++)
         to[step] = (wide_step){0, 1, 2, 3, 4, 5, 6, 7} + (firsts[step] + shift);
-}
-
-/* The same with the values, as `dtype`. Both arrays have room for CT_SLICE_ROOM items. */
-static inline void ct_decode_slice(const ct_value_packing *packing, const ct_slice_cursor *at,
-                                   uint32_t *columns, ct_dtype dtype, void *values) {
-    ct_decode_columns(at, columns);
-    ct_unpack_values(dtype, values, packing, at->values, ct_slice_values(at->slice));
 }

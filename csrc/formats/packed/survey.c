@@ -36,7 +36,7 @@ static double piece_length(const ct_sparse *a, int shift) {
 static int64_t choose_panel_width(const ct_sparse *a) {
     double whole_rows = piece_length(a, 62);
     if (whole_rows < SHORTEST_ROW_IN_PANELS) return 0;
-    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / ct_usual_item_size(a));
+    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / ct_usual_item_size(a->values.dtype));
          1 << shift <= WIDEST_PANEL && a->shape[1] > 2LL << shift; shift++) {
         if (a->shape[0] * (a->shape[1] >> shift) > a->values.length) continue;
         double length = piece_length(a, shift);
@@ -69,7 +69,7 @@ bool ct_survey_matrix(ct_survey *out, const ct_sparse *a, bool with_windows) {
     if (a->values.length < FEWEST_ENTRIES || a->shape[1] > UINT32_MAX || has_giant_row(a))
         return false;
     with_windows &= a->shape[1] / MOST_COLUMNS_PER_ENTRY <= a->values.length;
-    out->lanes = with_windows ? CT_MOST_LANES * 4 / ct_usual_item_size(a) : 0;
+    out->lanes = with_windows ? CT_MOST_LANES * 4 / ct_usual_item_size(a->values.dtype) : 0;
     out->panel_width = choose_panel_width(a);
     return true;
 }
@@ -93,4 +93,19 @@ int64_t ct_band_end(const ct_survey *survey, const ct_sparse *a, int64_t first_r
         row += stride;
     }
     return ct_min(row, last);
+}
+
+/* ---- Products with matrices ---- */
+
+/* CSR is at its best on long rows over a small x, and on a mesh, whose neighbouring rows share
+ * their rows of x. Twins, and windows over rows in order, are the signs of a mesh. */
+bool ct_suits_matrices(const ct_packed *a) {
+    enum { LONG_ROW = 128, FEW_COLUMNS = 8192 };
+    int64_t in_mesh = 0;
+    for (int64_t i = 0; i < a->band_count; i++) {
+        const ct_band *band = ct_packed_band(a, i);
+        if (band->slices.has_twins) return false;
+        in_mesh += band->windows.lane_rows ? 0 : band->windowed;
+    }
+    return in_mesh < a->nnz / 16 && (a->nnz < LONG_ROW * a->shape[0] || a->shape[1] > FEW_COLUMNS);
 }

@@ -9,11 +9,6 @@ typedef struct {
     int64_t panel_width; /* for whole rows; 0 without panels */
 } ct_survey;
 
-/* The size of an item of x in the products that a matrix is likeliest to meet. */
-static inline int ct_usual_item_size(const ct_sparse *a) {
-    return ct_item_size(ct_accumulator_dtype(ct_product_dtype(a->values.dtype, CT_F32)));
-}
-
 /* Whether the layout suits a canonical CT_CSR matrix with private indices. If so, fills in `out`.
  */
 bool ct_survey_matrix(ct_survey *out, const ct_sparse *a, bool with_windows);
@@ -23,3 +18,6 @@ int64_t ct_band_end(const ct_survey *survey, const ct_sparse *a, int64_t first_r
 
 /* The panels for the entries that a band's windows have left. */
 int64_t ct_panel_width_for(const ct_survey *survey, const ct_band *band, int64_t columns);
+
+/* See ct_packed.suits_matrices. Needs the finished bands. */
+bool ct_suits_matrices(const ct_packed *a);

@@ -43,7 +43,9 @@ static void place_slices(const unpacking *job) {
     ct_dtype index = out->inner.dtype;
     ct_slice_cursor at = ct_first_slice(&job->band->slices, job->band->packing.size);
     for (; at.slice < at.end; ct_next_slice(&at)) {
-        ct_decode_slice(&job->band->packing, &at, columns, out->values.dtype, values);
+        ct_decode_columns(&at, columns);
+        ct_unpack_values(out->values.dtype, values, &job->band->packing, at.values,
+                         ct_slice_values(at.slice));
         for (int i = 0, height = at.slice->height; i < height * CT_SLICE_LANES; i++) {
             int lane = i % CT_SLICE_LANES, length = at.slice->lengths[lane];
             if (!length) continue;
@@ -96,8 +98,9 @@ static ct_status place_windows(const unpacking *job, ct_error *error) {
     return CT_OK;
 }
 
-/* Fills the rows of `out` from `top` on with a band. The rows before are complete. */
-static ct_status unpack_band(ct_sparse *out, int64_t top, const ct_band *band, ct_error *error) {
+/* Fills the band's rows of `out`. The rows before are complete. */
+static ct_status unpack_band(ct_sparse *out, const ct_band *band, ct_error *error) {
+    const int64_t top = band->first_row;
     unpacking job = {out, {ct_array_item(&out->outer, top + 1), .dtype = out->outer.dtype}, band};
     memset(job.slots.data, 0, (size_t)(band->rows * ct_item_size(job.slots.dtype)));
     walk_windows(&job, NULL, NULL);
@@ -112,18 +115,12 @@ static ct_status unpack_band(ct_sparse *out, int64_t top, const ct_band *band, c
     return CT_OK;
 }
 
-ct_status ct_unpack(ct_sparse *out, const ct_packed *a, int64_t first_band, int64_t end_band,
-                    ct_dtype dtype, ct_error *error) {
-    int64_t rows = 0, entries = 0;
-    for (int64_t i = first_band; i < end_band; i++) {
-        rows += ct_packed_band(a, i)->rows;
-        entries += ct_packed_band(a, i)->entries;
-    }
-    CT_TRY(ct_compressed_new(out, CT_CSR, dtype, rows, a->shape[1], entries, error));
+ct_status ct_unpack(ct_sparse *out, const ct_packed *a, ct_error *error) {
+    CT_TRY(ct_compressed_new(out, CT_CSR, a->dtype, a->shape[0], a->shape[1], a->nnz, error));
     ct_set_index(out->outer, 0, 0);
-    for (int64_t i = first_band, top = 0; i < end_band; top += ct_packed_band(a, i++)->rows) {
-        if (i > first_band) CT_TRY(ct_poll_interrupt(error));
-        CT_TRY(unpack_band(out, top, ct_packed_band(a, i), error));
+    for (int64_t i = 0; i < a->band_count; i++) {
+        CT_TRY(ct_poll_interrupt(error));
+        CT_TRY(unpack_band(out, ct_packed_band(a, i), error));
     }
     out->canonical = false;
     return CT_OK;

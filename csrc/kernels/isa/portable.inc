@@ -91,33 +91,11 @@ static void TYPED(widen)(void *to, ct_dtype from_dtype, const void *from, int64_
     ct_cast(DTYPE, to, from_dtype, from, ct_item_size(from_dtype), n);
 }
 
-static void TYPED(slices)(const ct_band *band, const ct_operands *dense) {
-    VAL *y = dense->y, values[CT_SLICE_ROOM];
-    uint32_t columns[CT_SLICE_ROOM];
-    for (int64_t row = 0; !band->windows.lanes && row < band->rows; row++)
-        memset(y + row * dense->y_stride, 0, (size_t)dense->width * sizeof(VAL));
-    ct_slice_cursor at = ct_first_slice(&band->slices, band->packing.size);
-    for (; at.slice < at.end; ct_next_slice(&at)) {
-        ct_decode_slice(&band->packing, &at, columns, DTYPE, values);
-        for (int64_t i = 0, height = at.slice->height; i < height * CT_SLICE_LANES; i++) {
-            int64_t lane = i % CT_SLICE_LANES;
-            int64_t end = (int64_t)at.slice->lengths[lane] * CT_SLICE_LANES;
-            for (int64_t step = 0; step < end; step += CT_SLICE_LANES) {
-                VAL *sums =
-                    y + (ct_lane_row(&at, (int)lane) + i / CT_SLICE_LANES) * dense->y_stride;
-                const VAL *items = (const VAL *)dense->x + columns[step + lane] * dense->x_stride;
-                TYPED(add_multiple)(sums, values[step * height + i], items, dense->width);
-            }
-        }
-    }
-}
-
 #include "kernels/combine.inc"
 #include "kernels/select/portable.inc"
 
 static const ct_kernels TYPED(kernels) = {.gather = TYPED(gather),
                                           .scatter = TYPED(scatter),
-                                          .slices = TYPED(slices),
                                           .widen = TYPED(widen),
                                           .combine = TYPED(combine),
                                           .sift = TYPED(sift),

@@ -26,13 +26,11 @@ typedef uint64_t quarter_u64 __attribute__((vector_size(16)));
         [CT_F64] = &kernels_f64, [CT_C64] = &complex_kernels_f32, [CT_C128] = &complex_kernels_f64 \
     }
 
-/* Runs `run(dtype, size)` with a band's stored type as constants, and returns true; or returns
- * false where a vector of VAL cannot be made from it. */
+/* Calls `run(stored, size)` with constants, for a packing that the accumulator DTYPE holds. */
 #define CT_FOR_PACKING(stored, run)                                                                \
-    if ((stored) == CT_BOOL) return run(CT_BOOL, 0), true;                                         \
-    if ((stored) == CT_I8) return run(CT_I8, 1), true;                                             \
-    if ((stored) == CT_I16) return run(CT_I16, 2), true;                                           \
-    if ((stored) == CT_F16 && !ct_is_integer(DTYPE)) return run(CT_F16, 2), true;                  \
-    if ((stored) == CT_F32 && !ct_is_integer(DTYPE)) return run(CT_F32, 4), true;                  \
-    if ((stored) == CT_F64 && DTYPE == CT_F64) return run(CT_F64, 8), true;                        \
-    return false
+    ((stored) == CT_BOOL                          ? run(CT_BOOL, 0)                                \
+     : (stored) == CT_I8                          ? run(CT_I8, 1)                                  \
+     : (stored) == CT_I16 || ct_is_integer(DTYPE) ? run(CT_I16, 2)                                 \
+     : (stored) == CT_F16                         ? run(CT_F16, 2)                                 \
+     : (stored) == CT_F32 || DTYPE == CT_F32      ? run(CT_F32, 4)                                 \
+                                                  : run(CT_F64, 8))

@@ -97,6 +97,6 @@ CT_INLINE TYPED(strip)
 /* Each count of vectors gets a function of its own, found in a table. Within one large function the
  * compiler keeps the loops' variables on the stack, which costs a tenth of the speed. */
 #define EACH_LARGE_COUNT(X, name) X(name, 5) X(name, 6) X(name, 7) X(name, 8)
-#define EACH_SMALL_COUNT(X, name) X(name, 0) X(name, 1) X(name, 2) X(name, 3) X(name, 4)
-#define EACH_COUNT(X, name) EACH_SMALL_COUNT(X, name) EACH_LARGE_COUNT(X, name)
+#define EACH_COUNT(X, name)                                                                        \
+    X(name, 0) X(name, 1) X(name, 2) X(name, 3) X(name, 4) EACH_LARGE_COUNT(X, name)
 #define BY_COUNT(name, vectors) [vectors] = TYPED(name##_##vectors),

@@ -173,7 +173,7 @@ CT_INLINE void TYPED(sum_run)(ct_slice_cursor *from, const ct_band *band, const 
     TYPED(sum_run)                                                                                 \
     (at, band, dense, (TYPED(slice_traits)){kind, height, masked, streams, stored, size})
 
-CT_INLINE bool TYPED(sum_packed_run)(ct_slice_cursor *at, const ct_band *band,
+CT_INLINE void TYPED(sum_packed_run)(ct_slice_cursor *at, const ct_band *band,
                                      const ct_operands *dense, ct_columns_kind kind, int height,
                                      bool masked, bool streams) {
     CT_FOR_PACKING(band->packing.stored, SUM_RUN);
@@ -181,9 +181,9 @@ CT_INLINE bool TYPED(sum_packed_run)(ct_slice_cursor *at, const ct_band *band,
 
 /* Defines `name`, and `name`_streamed, which reads ahead. */
 #define RUN_KERNEL(name, ...)                                                                      \
-    static CT_NOINLINE bool TYPED(name)(ct_slice_cursor * at, const ct_band *band,                 \
+    static CT_NOINLINE void TYPED(name)(ct_slice_cursor * at, const ct_band *band,                 \
                                         const ct_operands *dense) {                                \
-        return TYPED(sum_packed_run)(at, band, dense, __VA_ARGS__);                                \
+        TYPED(sum_packed_run)(at, band, dense, __VA_ARGS__);                                       \
     }
 #define RUN_KERNELS(name, ...)                                                                     \
     RUN_KERNEL(name, __VA_ARGS__, false) RUN_KERNEL(name##_streamed, __VA_ARGS__, true)
@@ -205,8 +205,7 @@ CT_INLINE bool TYPED(is_streamed)(const ct_band *band, const ct_slice *slice) {
     return band->matrix_bytes > (is_scattered ? CT_PRIVATE_CACHE : 8 << 20);
 }
 
-/* False, with nothing done, where the band's values are stored in a type that VAL does not hold. */
-static bool TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) {
+static void TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) {
     static __typeof__(&TYPED(narrow)) const kernels[][CT_MOST_TWINS][2] = {
         [CT_COLUMNS_NARROW] = {{TYPED(narrow), TYPED(narrow_streamed)},
                                {TYPED(narrow_pairs), TYPED(narrow_pairs_streamed)},
@@ -220,12 +219,11 @@ static bool TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) 
     while (at.slice < at.end) {
         const ct_slice *first = at.slice;
         const bool streams = TYPED(is_streamed)(band, first);
-        if (!kernels[first->kind][first->height - 1][streams](&at, band, dense)) return false;
+        kernels[first->kind][first->height - 1][streams](&at, band, dense);
         if (at.slice == first && !ct_is_integer(DTYPE))
             (first->kind == CT_COLUMNS_NARROW ? TYPED(narrow_masked)
                                               : TYPED(wide_masked))(&at, band, dense);
     }
-    return true;
 }
 
 #undef DIAGONAL_TURN

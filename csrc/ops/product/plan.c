@@ -8,6 +8,7 @@
 
 /* What a plan does, for each way in which it can hold its matrix. */
 struct ct_plan_layout {
+    bool (*suits)(const ct_plan *plan, const ct_product *product);
     ct_status (*multiply)(const ct_plan *plan, const ct_product *product, ct_error *error);
     ct_status (*unpack)(ct_sparse *out, const ct_plan *plan, ct_error *error);
     int64_t (*bytes)(const ct_plan *plan);
@@ -16,13 +17,17 @@ struct ct_plan_layout {
 
 /* ---- Packed ---- */
 
+static bool packed_suits(const ct_plan *plan, const ct_product *product) {
+    return ct_packed_suits(&plan->packed, product);
+}
+
 static ct_status packed_multiply(const ct_plan *plan, const ct_product *product, ct_error *error) {
     return ct_multiply_packed(&plan->packed, product, error);
 }
 
 static ct_status packed_unpack(ct_sparse *out, const ct_plan *plan, ct_error *error) {
     CT_SCOPED(ct_sparse) rows = {0};
-    CT_TRY(ct_unpack(&rows, &plan->packed, 0, plan->packed.band_count, plan->dtype, error));
+    CT_TRY(ct_unpack(&rows, &plan->packed, error));
     return ct_sparse_canonical(out, &rows, CT_CSR, error);
 }
 
@@ -34,7 +39,7 @@ static ct_layout_text packed_describe(const ct_plan *plan) {
     return ct_describe_packed(&plan->packed);
 }
 
-static const ct_plan_layout packed = {packed_multiply, packed_unpack, packed_bytes,
+static const ct_plan_layout packed = {packed_suits, packed_multiply, packed_unpack, packed_bytes,
                                       packed_describe};
 
 /* ---- Packed, with the rows in another order ---- */
@@ -44,6 +49,10 @@ static ct_status take_rows(ct_sparse *out, const ct_sparse *a, const ct_array *r
     CT_SCOPED(ct_array) ids = {0};
     CT_TRY(ct_array_copy(&ids, rows, CT_I64, error));
     return ct_sparse_take(out, a, 0, &(ct_selection){.count = ids.length, .ids = ids.data}, error);
+}
+
+static bool reordered_suits(const ct_plan *plan, const ct_product *product) {
+    return product->y.cols == 1 && packed_suits(plan, product);
 }
 
 static ct_status reordered_multiply(const ct_plan *plan, const ct_product *product,
@@ -67,10 +76,15 @@ static ct_layout_text reordered_describe(const ct_plan *plan) {
     return out;
 }
 
-static const ct_plan_layout reordered = {reordered_multiply, reordered_unpack, reordered_bytes,
-                                         reordered_describe};
+static const ct_plan_layout reordered = {reordered_suits, reordered_multiply, reordered_unpack,
+                                         reordered_bytes, reordered_describe};
 
 /* ---- Plain ---- */
+
+static bool plain_suits(const ct_plan *plan, const ct_product *product) {
+    (void)plan, (void)product;
+    return true;
+}
 
 static ct_status plain_multiply(const ct_plan *plan, const ct_product *product, ct_error *error) {
     return ct_multiply(&plan->plain, product, error);
@@ -90,7 +104,8 @@ static ct_layout_text plain_describe(const ct_plan *plan) {
     return out;
 }
 
-static const ct_plan_layout plain = {plain_multiply, plain_unpack, plain_bytes, plain_describe};
+static const ct_plan_layout plain = {plain_suits, plain_multiply, plain_unpack, plain_bytes,
+                                     plain_describe};
 
 /* ---- Any ---- */
 
@@ -103,14 +118,15 @@ static bool has_fast_blocks(const ct_sparse *a) {
 
 static ct_status pack(ct_plan *plan, const ct_sparse *a, ct_error *error) {
     CT_SCOPED(ct_sparse) moved = {0};
-    if (!ct_values_can_be_packed(&a->values)) return CT_OK;
+    const ct_kernels kernels = ct_kernels_for(CT_F32);
+    if (!kernels.slices || !ct_values_can_be_packed(&a->values)) return CT_OK;
     CT_TRY(ct_find_row_order(&plan->order, a, error));
     if (plan->order.rows.length) {
         CT_TRY(take_rows(&moved, a, &plan->order.rows, error));
         plan->layout = &reordered;
         a = &moved;
     }
-    return ct_pack(&plan->packed, a, ct_kernels_for(CT_F32).windows, error);
+    return ct_pack(&plan->packed, a, kernels.windows, error);
 }
 
 ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error) {
@@ -134,6 +150,10 @@ void ct_plan_release(ct_plan *plan) {
     ct_packed_release(&plan->packed);
     ct_row_order_release(&plan->order);
     ct_sparse_release(&plan->plain);
+}
+
+bool ct_plan_suits(const ct_plan *plan, const ct_product *product) {
+    return plan->layout->suits(plan, product);
 }
 
 ct_status ct_plan_multiply(const ct_plan *plan, const ct_product *product, ct_error *error) {

@@ -18,6 +18,8 @@ typedef struct {
 ct_status ct_plan_new(ct_plan *out, const ct_sparse *a, ct_error *error);
 void ct_plan_release(ct_plan *plan);
 
+/* Any product that a plan does not suit is left to the matrix from ct_plan_to_sparse. */
+bool ct_plan_suits(const ct_plan *plan, const ct_product *product);
 ct_status ct_plan_multiply(const ct_plan *plan, const ct_product *product, ct_error *error);
 
 /* The matrix again, with arrays of its own. */

@@ -22,9 +22,14 @@ typedef struct {
 } ct_product;
 
 ct_status ct_multiply(const ct_sparse *a, const ct_product *product, ct_error *error);
+
+/* Whether the kernels in use can multiply `a` as it is packed, and at least as fast as CSR. */
+bool ct_packed_suits(const ct_packed *a, const ct_product *product);
+
+/* For a product that passes ct_packed_suits. */
 ct_status ct_multiply_packed(const ct_packed *a, const ct_product *product, ct_error *error);
 
-/* The product of the matrix that `a` was before its rows were put in `order`. */
+/* The same for a vector x, and the matrix that `a` was before its rows were put in `order`. */
 ct_status ct_multiply_reordered(const ct_packed *a, const ct_row_order *order,
                                 const ct_product *product, ct_error *error);
 
