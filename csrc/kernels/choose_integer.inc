@@ -19,7 +19,7 @@ static const ct_kernels TYPED(kernels) = {.windows = TYPED(windows)};
 static bool TYPED(gather)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                           int64_t end_line) {
     bool is_spmv = dense->width == 1 && a->block[0] * a->block[1] == 1;
-    return (is_spmv ? TYPED(gather_vector) : PORTABLE.gather)(a, dense, first_line, end_line);
+    return (is_spmv ? TYPED(rows) : PORTABLE.gather)(a, dense, first_line, end_line);
 }
 
 static const ct_kernels TYPED(kernels) = {.gather = TYPED(gather), .slices = TYPED(slices_vector)};

@@ -7,8 +7,8 @@
  * gains less from vectors of fewer lanes. */
 #define SHORTEST_EVEN_ROW (sizeof(VAL) == 8 ? 3 : 6)
 
-static bool TYPED(gather_vector)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
-                                 int64_t end_line) {
+static bool TYPED(rows)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
+                        int64_t end_line) {
     bool waits_for_memory = a->streams && sizeof(VAL) == 8; /* strips would pause the reading */
     bool is_even =
         a->lines_repeat && a->outer.dtype == a->inner.dtype &&
