@@ -18,9 +18,13 @@ typedef struct {
 #define FOR_EACH(statement)                                                                        \
     for (int64_t i = 0; i < n; i++)                                                                \
     statement
-#define SOURCE(type, part) ((const type *)(from + i * stride))[part]
+#define SOURCE(type, part)                                                                         \
+    ((const type *)(from + i * (adjacent ? (int64_t)sizeof(type) : stride)))[part]
 
-static void widen(wide_chunk *wide, ct_dtype dtype, const char *from, int64_t stride, int64_t n) {
+/* `adjacent` is a constant, for real items with no gaps between them: their loops are vectorised.
+ */
+CT_INLINE void widen(wide_chunk *restrict wide, ct_dtype dtype, const char *from, int64_t stride,
+                     int64_t n, bool adjacent) {
     wide->kind = dtype == CT_BOOL ? CT_KIND_UNSIGNED : ct_dtypes[dtype].kind;
     switch (dtype) {
     case CT_BOOL: FOR_EACH(wide->naturals[i] = SOURCE(uint8_t, 0) != 0); break;
@@ -54,8 +58,8 @@ CT_INLINE double imaginary_at(const wide_chunk *wide, int64_t i) {
 CT_INLINE uint64_t bits_at(const wide_chunk *wide, int64_t i) {
     if (wide->kind == CT_KIND_SIGNED || wide->kind == CT_KIND_UNSIGNED) return wide->naturals[i];
     double real = wide->reals[i];
-    if (real >= 0 && real < 0x1p64) return (uint64_t)real;
-    return real < 0 && real >= -0x1p63 ? (uint64_t)(int64_t)real : 0;
+    if (real >= -0x1p63 && real < 0x1p63) return (uint64_t)(int64_t)real;
+    return real > 0 && real < 0x1p64 ? (uint64_t)real : 0;
 }
 
 #define TARGET(type, position) ((type *)to)[position]
@@ -107,7 +111,11 @@ void ct_cast(ct_dtype to_dtype, void *to, ct_dtype from_dtype, const void *from,
     wide_chunk wide;
     for (int64_t done = 0; done < n; done += CHUNK) {
         int64_t count = ct_min(CHUNK, n - done);
-        widen(&wide, from_dtype, (const char *)from + done * from_stride, from_stride, count);
+        const char *next = (const char *)from + done * from_stride;
+        if (from_stride == ct_item_size(from_dtype) && !ct_is_complex(from_dtype))
+            widen(&wide, from_dtype, next, from_stride, count, true);
+        else
+            widen(&wide, from_dtype, next, from_stride, count, false);
         narrow(to_dtype, (char *)to + done * size, &wide, count);
     }
 }

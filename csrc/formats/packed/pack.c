@@ -37,11 +37,9 @@ static ct_status open_view(ct_band_view *view, ct_band *band, const ct_sparse *a
         (ct_band_view){ct_array_slice(&a->outer, band->first_row, band->first_row + band->rows + 1),
                        ct_array_slice(&a->inner, first, end),
                        ct_array_slice(&a->values, first, end), first, .rows = band->rows};
-    band->packing = ct_choose_packing(&view->values);
+    CT_TRY(ct_pack_values(&band->packing, &view->values, error));
     view->value_size = band->packing.size;
-    if (!view->value_size || band->packing.stored == a->values.dtype) return CT_OK;
-    CT_SCOPED(ct_array) given = ct_array_move(&view->values);
-    return ct_array_copy(&view->values, &given, band->packing.stored, error);
+    return CT_OK;
 }
 
 static ct_status draft_band(void *context, int64_t task, int worker, ct_error *error) {

@@ -37,7 +37,9 @@ typedef struct {
     int64_t hot_columns;
     /* The hot entries of one group, lane after lane, each lane ending with NO_PLACE. */
     ct_array queued_places, queued_entries;
-    ct_array homes;      /* an int32 for each entry: the place of its value in the windows, or -1 */
+    /* An int32 for each entry: the place of its value in the windows, or -1. One more is for the
+     * ends of lanes. */
+    ct_array homes;
     int32_t value_count; /* places so far, padding included */
 } packer;
 
@@ -101,9 +103,8 @@ static ct_status list_rows(packer *job, grouping how, ct_error *error) {
 /* ---- One group ---- */
 
 typedef struct {
-    int16_t next[CT_MOST_LANES]; /* the place of each lane's next entry */
-    int32_t at[CT_MOST_LANES];   /* where that is in the queue */
-    unsigned unfinished;         /* the lanes that leave entries to the slices */
+    int64_t at[CT_MOST_LANES]; /* where each lane's next entry is in the queue */
+    unsigned unfinished;       /* the lanes that leave entries to the slices */
     int64_t entries, queued, taken, steps;
 } group;
 
@@ -130,62 +131,41 @@ static ct_status queue_group(group *g, packer *job, const uint16_t *rows, int64_
             n += place != NO_PLACE;
         }
         g->unfinished |= (unsigned)(n - g->at[lane] < ends[lane] - starts[lane]) << lane;
+        entries[n] = (int32_t)job->view->inner.length;
         queue[n++] = NO_PLACE;
-        g->next[lane] = queue[g->at[lane]];
     }
     g->queued = n - CT_MOST_LANES;
     return CT_OK;
 }
 
-CT_INLINE unsigned lanes_below(const int16_t *next, int16_t limit) {
-    static const uint16_t bits[] = {1,   2,   4,    8,    16,   32,   64,    128,
-                                    256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
-    uint16_t below = 0;
-#pragma GCC unroll 1 /* or it is not vectorised */
-    for (int lane = 0; lane < CT_MOST_LANES; lane++)
-        below |= bits[lane] & -(next[lane] < limit);
-    return below;
+CT_INLINE int count_below(const int *next, int limit, int lanes) {
+    int count = 0;
+    CT_UNROLL
+    for (int lane = 0; lane < lanes; lane++)
+        count += next[lane] < limit;
+    return count;
 }
 
-CT_INLINE int16_t lowest_place(const int16_t *next) {
-    int16_t lowest = NO_PLACE;
-#pragma GCC unroll 1
-    for (int lane = 0; lane < CT_MOST_LANES; lane++)
-        lowest = (int16_t)(next[lane] < lowest ? next[lane] : lowest);
-    return lowest;
-}
-
-CT_INLINE bool has_bits(unsigned bits, int count) {
-    for (int i = 1; i < count; i++)
-        bits &= bits - 1;
-    return bits;
-}
-
-CT_INLINE void write_step(char *step, const int16_t *next, uint16_t start, uint16_t busy,
-                          int lanes) {
-    uint32_t words[4] = {0};
+/* No lane has a branch of its own, since whether it is busy cannot be predicted. */
+CT_INLINE void add_step(packer *job, group *g, const int *next, int start, int lanes) {
+    const int32_t *entries = job->queued_entries.data;
+    const int pads = ct_pads_values(job->view->value_size);
+    int32_t *homes = job->homes.data, home = job->value_count;
+    uint32_t words[4] = {0}, busy = 0;
     CT_UNROLL
     for (int lane = 0; lane < lanes; lane++) {
-        uint32_t pick = (uint32_t)(next[lane] - start) & (2 * lanes - 1);
-        words[ct_pick_word(lanes, lane)] |= pick << ct_pick_shift(lanes, lane);
+        const int pick = next[lane] - start, takes = pick < 2 * lanes;
+        words[ct_pick_word(lanes, lane)] |= (pick & (2U * lanes - 1)) << ct_pick_shift(lanes, lane);
+        busy |= (uint32_t)takes << lane;
+        homes[entries[g->at[lane]]] = home | (takes - 1);
+        home += takes | pads;
+        g->at[lane] += takes;
     }
+    char *step = ct_draft_take(job->draft, CT_WINDOW_STEPS, lanes);
     memcpy(step, words, (size_t)lanes);
-    memcpy(step + ct_start_offset(lanes), &start, sizeof start);
-    memcpy(step + ct_busy_offset(lanes), &busy, sizeof busy);
-}
-
-CT_INLINE void take_entries(packer *job, group *g, unsigned busy, int lanes) {
-    const int16_t *queue = job->queued_places.data;
-    const int32_t *entries = job->queued_entries.data, first = job->value_count;
-    const bool padded = ct_pads_values(job->view->value_size);
-    int32_t *homes = job->homes.data, count = 0;
-    for (; busy; busy &= busy - 1, count++) {
-        int lane = __builtin_ctz(busy), at = g->at[lane]++;
-        homes[entries[at]] = first + (padded ? lane : count);
-        g->next[lane] = queue[at + 1];
-    }
-    job->value_count = first + (padded ? lanes : count);
-    g->taken += count;
+    memcpy(step + ct_start_offset(lanes), &(uint16_t){start}, sizeof(uint16_t));
+    memcpy(step + ct_busy_offset(lanes), &(uint16_t){busy}, sizeof(uint16_t));
+    job->value_count = home;
     g->steps++;
 }
 
@@ -193,22 +173,27 @@ CT_INLINE void take_entries(packer *job, group *g, unsigned busy, int lanes) {
  * use it, the lanes that hold it back give their entries up. */
 CT_INLINE void add_steps(packer *job, group *g, int lanes) {
     const int16_t *queue = job->queued_places.data;
-    for (int16_t lowest; (lowest = lowest_place(g->next)) != NO_PLACE;) {
-        int start = lowest & -lanes;
-        unsigned busy = lanes_below(g->next, (int16_t)(start + 2 * lanes));
-        if (has_bits(busy, fewest_busy(lanes))) {
-            char *step = ct_draft_take(job->draft, CT_WINDOW_STEPS, lanes);
-            write_step(step, g->next, (uint16_t)start, (uint16_t)busy, lanes);
-            take_entries(job, g, busy, lanes);
+    for (bool is_over = false; !is_over;) {
+        int next[CT_MOST_LANES], lowest = NO_PLACE;
+        CT_UNROLL
+        for (int lane = 0; lane < lanes; lane++) {
+            next[lane] = queue[g->at[lane]];
+            lowest = next[lane] < lowest ? next[lane] : lowest;
+        }
+        if (lowest == NO_PLACE) return;
+        const int start = lowest & -lanes, busy = count_below(next, start + 2 * lanes, lanes);
+        if (busy >= fewest_busy(lanes)) {
+            add_step(job, g, next, start, lanes);
+            g->taken += busy;
             continue;
         }
-        unsigned alive = lanes_below(g->next, NO_PLACE);
-        bool is_over = !has_bits(alive, fewest_busy(lanes));
-        unsigned behind = is_over ? alive : lanes_below(g->next, (int16_t)(start + lanes));
-        g->unfinished |= behind;
-        if (is_over) return;
-        for (; behind; behind &= behind - 1)
-            g->next[__builtin_ctz(behind)] = queue[++g->at[__builtin_ctz(behind)]];
+        is_over = count_below(next, NO_PLACE, lanes) < fewest_busy(lanes);
+        CT_UNROLL
+        for (int lane = 0; lane < lanes; lane++) {
+            const unsigned gives_up = next[lane] < (is_over ? NO_PLACE : start + lanes);
+            g->unfinished |= gives_up << lane;
+            g->at[lane] += gives_up;
+        }
     }
 }
 
@@ -259,21 +244,31 @@ static ct_status add_groups(double *share, tally *sum, packer *job, grouping how
 
 /* Copies each entry of `from` to its home in `windowed`, or else to the end of `rest`. Both copies
  * are always made, so both arrays have a spare item: `windowed` before its first. */
-CT_INLINE void deal_entries(ct_dtype width, int64_t known_size, const ct_band_view *from,
-                            const ct_band_view *rest, void *windowed, const int32_t *homes) {
-    const ct_array inner = ct_with_width(from->inner, width),
-                   to = ct_with_width(rest->inner, width);
-    const void *values = from->values.data;
-    void *rest_values = rest->values.data;
-    const int64_t size = known_size ? known_size : from->value_size;
-    ct_set_index(rest->outer, 0, 0);
-    for (int64_t row = 0, p = 0, n = 0; row < from->rows; row++) {
-        for (int64_t end = ct_row_start(from, row + 1); p < end; n += homes[p++] < 0) {
+CT_INLINE void deal_entries_as(ct_dtype width, int64_t size, const ct_band_view from,
+                               const ct_band_view rest, void *windowed, const int32_t *homes) {
+    const ct_array inner = ct_with_width(from.inner, width), to = ct_with_width(rest.inner, width);
+    ct_set_index(rest.outer, 0, 0);
+    for (int64_t row = 0, p = 0, n = 0; row < from.rows; row++) {
+        for (int64_t end = ct_row_start(&from, row + 1); p < end; p++) {
+            const int64_t home = homes[p];
             ct_set_index(to, n, ct_index(inner, p));
-            if (size) ct_move_item(rest_values, n, values, p, size);
-            if (size) ct_move_item(windowed, homes[p], values, p, size);
+            if (size) ct_move_item(rest.values.data, n, from.values.data, p, size);
+            if (size) ct_move_item(windowed, home, from.values.data, p, size);
+            n += home < 0;
         }
-        ct_set_index(rest->outer, row + 1, n);
+        ct_set_index(rest.outer, row + 1, n);
+    }
+}
+
+static void deal_entries(const ct_band_view *from, const ct_band_view *rest, void *windowed,
+                         const int32_t *homes) {
+    switch (from->inner.dtype == CT_I32 ? from->value_size : -1) {
+    case 0: deal_entries_as(CT_I32, 0, *from, *rest, windowed, homes); break;
+    case 1: deal_entries_as(CT_I32, 1, *from, *rest, windowed, homes); break;
+    case 2: deal_entries_as(CT_I32, 2, *from, *rest, windowed, homes); break;
+    case 4: deal_entries_as(CT_I32, 4, *from, *rest, windowed, homes); break;
+    case 8: deal_entries_as(CT_I32, 8, *from, *rest, windowed, homes); break;
+    default: deal_entries_as(CT_ANY_WIDTH, from->value_size, *from, *rest, windowed, homes); break;
     }
 }
 
@@ -288,8 +283,7 @@ static ct_status move_entries(ct_band_view *view, const packer *job, int64_t lef
     CT_TRY(ct_array_new(&view->inner, old.inner.dtype, left + 1, error));
     CT_TRY(ct_array_new(&view->values, old.values.dtype, left + 1, error));
     CT_TRY(ct_array_zeros(&windowed, CT_U8, size + bytes, error));
-    CT_SPECIALISE(old.inner.dtype == CT_I32, size, deal_entries, &old, view,
-                  ct_array_item(&windowed, size), job->homes.data);
+    deal_entries(&old, view, ct_array_item(&windowed, size), job->homes.data);
     view->inner.length = view->values.length = left;
     job->draft->arrays[CT_WINDOW_VALUES] = ct_array_slice(&windowed, size, size + bytes);
     job->draft->bytes[CT_WINDOW_VALUES] = bytes;
@@ -303,7 +297,7 @@ static ct_status open_packer(packer *job, ct_error *error) {
     job->queued_entries.dtype = CT_I32;
     CT_TRY(ct_array_new(&job->places, CT_I16, count + 1, error));
     CT_TRY(ct_array_new(&job->rows, CT_U16, rows, error));
-    CT_TRY(ct_array_new(&job->homes, CT_I32, job->view->inner.length, error));
+    CT_TRY(ct_array_new(&job->homes, CT_I32, job->view->inner.length + 1, error));
     CT_TRY(ct_draft_reserve(job->draft, CT_STRETCHES, count * (int64_t)sizeof(ct_stretch), error));
     CT_TRY(ct_draft_reserve(job->draft, CT_GROUP_STEPS, 4 * ct_ceil_div(rows, job->lanes), error));
     return ct_draft_reserve(job->draft, CT_WINDOW_ROWS, 2 * rows, error);

@@ -23,31 +23,33 @@ bool ct_values_can_be_packed(const ct_array *values) {
     return fits;
 }
 
-/* Whether `packing` gives each of n <= CHUNK values back, bit for bit. */
-static bool holds(const ct_value_packing *packing, const double *values, int64_t n) {
+/* Stores `values` in `narrow`, for as long as `packing` gives each of them back, bit for bit. */
+static bool store_exactly(char *narrow, const ct_value_packing *packing, const ct_array *values) {
     if (!packing->size && (packing->constant == 0 || !isfinite(packing->constant))) return false;
-    double narrow[CHUNK], back[CHUNK];
-    if (packing->size) ct_cast(packing->stored, narrow, CT_F64, values, sizeof(double), n);
-    ct_unpack_values(CT_F64, back, packing, narrow, n);
-    return memcmp(back, values, (size_t)n * sizeof(double)) == 0;
-}
-
-static bool holds_all(const ct_value_packing *packing, const ct_array *values) {
-    if (packing->size && (packing->stored == values->dtype || packing->stored == CT_F64))
-        return true;
-    double chunk[CHUNK];
-    for (int64_t p = 0; p < values->length; p += CHUNK)
-        if (!holds(packing, chunk, read_chunk(chunk, values, p))) return false;
+    double chunk[CHUNK], back[CHUNK];
+    for (int64_t p = 0; p < values->length; p += CHUNK) {
+        const int64_t n = read_chunk(chunk, values, p);
+        char *stored = narrow + p * packing->size;
+        if (packing->size) ct_cast(packing->stored, stored, CT_F64, chunk, sizeof(double), n);
+        ct_unpack_values(CT_F64, back, packing, stored, n);
+        if (memcmp(back, chunk, (size_t)n * sizeof(double)) != 0) return false;
+    }
     return true;
 }
 
-ct_value_packing ct_choose_packing(const ct_array *values) {
+ct_status ct_pack_values(ct_value_packing *packing, ct_array *values, ct_error *error) {
     static const ct_dtype narrowest_first[] = {CT_BOOL, CT_I8, CT_I16, CT_F16, CT_F32, CT_F64};
-    ct_value_packing packing = {CT_BOOL, 0, 1};
-    if (values->length) ct_cast(CT_F64, &packing.constant, values->dtype, values->data, 0, 1);
-    for (int i = 1; !holds_all(&packing, values); i++) {
-        packing.stored = narrowest_first[i];
-        packing.size = ct_item_size(packing.stored);
+    *packing = (ct_value_packing){.constant = 1};
+    if (values->length) ct_cast(CT_F64, &packing->constant, values->dtype, values->data, 0, 1);
+    for (const ct_dtype *stored = narrowest_first;; stored++) {
+        packing->stored = *stored;
+        packing->size = *stored == CT_BOOL ? 0 : ct_item_size(*stored);
+        if (packing->size && *stored == values->dtype) return CT_OK;
+        CT_SCOPED(ct_array) narrow = {0};
+        CT_TRY(ct_array_new(&narrow, *stored, values->length, error));
+        if (!store_exactly(narrow.data, packing, values)) continue;
+        ct_array_release(values);
+        *values = ct_array_move(&narrow);
+        return CT_OK;
     }
-    return packing;
 }

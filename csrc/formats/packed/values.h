@@ -14,7 +14,9 @@ typedef struct {
 /* False for complex numbers, and for integers that a double cannot hold. */
 bool ct_values_can_be_packed(const ct_array *values);
 
-ct_value_packing ct_choose_packing(const ct_array *values);
+/* Chooses a packing, and replaces `values` with as many stored ones. If none is stored, their items
+ * mean nothing. */
+ct_status ct_pack_values(ct_value_packing *packing, ct_array *values, ct_error *error);
 
 /* Converts n stored values to `dtype`. */
 static inline void ct_unpack_values(ct_dtype dtype, void *to, const ct_value_packing *packing,
