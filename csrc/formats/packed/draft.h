@@ -6,7 +6,7 @@
 /* The entries of a band that are still to be placed. Rows and entries count from its first. */
 typedef struct {
     ct_array outer, inner, values; /* the values are as the band stores them, if it does */
-    int64_t first_entry, rows;
+    int64_t first_entry, rows, columns;
     int value_size;
 } ct_band_view;
 
@@ -57,6 +57,5 @@ static inline void *ct_draft_take(ct_draft *draft, ct_band_array which, int64_t 
 ct_status ct_pack_windows(ct_draft *draft, ct_band *band, ct_band_view *view, int lanes,
                           uint16_t *counts, ct_error *error);
 
-/* Packs all that is left in `view`, of a matrix `columns` wide, as slices (pack_slices.c). */
-ct_status ct_pack_slices(ct_draft *draft, ct_band *band, ct_band_view *view, int64_t columns,
-                         ct_error *error);
+/* Packs all that is left in `view` as slices (pack_slices.c). */
+ct_status ct_pack_slices(ct_draft *draft, ct_band *band, ct_band_view *view, ct_error *error);

@@ -22,9 +22,12 @@ static int64_t keep_most_used(ct_keyed *listed, int64_t n, const uint16_t *count
     return n;
 }
 
-static void clear_counts(uint16_t *counts, ct_array inner) {
-    for (int64_t p = 0; p < inner.length; p++)
-        counts[ct_index(inner, p)] = 0;
+static void clear_counts(uint16_t *counts, int64_t columns, ct_array inner) {
+    if (columns <= 8 * inner.length)
+        memset(counts, 0, (size_t)columns * sizeof *counts);
+    else
+        for (int64_t p = 0; p < inner.length; p++)
+            counts[ct_index(inner, p)] = 0;
 }
 
 ct_status ct_find_frequent(ct_frequent *out, const ct_band_view *view, uint16_t *counts,
@@ -48,7 +51,7 @@ ct_status ct_find_frequent(ct_frequent *out, const ct_band_view *view, uint16_t 
         columns[i] = (uint32_t)listed[i].key;
         out->entries += uses[i] = counts[columns[i]];
     }
-    clear_counts(counts, inner);
+    clear_counts(counts, view->columns, inner);
     for (int64_t i = 0; i < out->count; i++)
         counts[columns[i]] = (uint16_t)(i + 1);
     for (int64_t p = 0; p < inner.length; p++)

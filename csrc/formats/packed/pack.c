@@ -36,7 +36,10 @@ static ct_status open_view(ct_band_view *view, ct_band *band, const ct_sparse *a
     *view =
         (ct_band_view){ct_array_slice(&a->outer, band->first_row, band->first_row + band->rows + 1),
                        ct_array_slice(&a->inner, first, end),
-                       ct_array_slice(&a->values, first, end), first, .rows = band->rows};
+                       ct_array_slice(&a->values, first, end),
+                       first,
+                       band->rows,
+                       .columns = a->shape[1]};
     CT_TRY(ct_pack_values(&band->packing, &view->values, error));
     view->value_size = band->packing.size;
     return CT_OK;
@@ -52,7 +55,7 @@ static ct_status draft_band(void *context, int64_t task, int worker, ct_error *e
         CT_TRY(ct_pack_windows(draft_at(job, task), band, &view, job->survey.lanes,
                                ct_array_item(&job->counts, worker * columns), error));
     band->panel_width = ct_panel_width_for(&job->survey, band, columns);
-    return ct_pack_slices(draft_at(job, task), band, &view, columns, error);
+    return ct_pack_slices(draft_at(job, task), band, &view, error);
 }
 
 static void point_to(ct_band *band, ct_band_array which, const void *place) {

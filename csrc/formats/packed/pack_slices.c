@@ -106,10 +106,9 @@ static ct_slice_cursor add_slice(ct_draft *draft, const ct_band_view *view, cons
     return at;
 }
 
-ct_status ct_pack_slices(ct_draft *draft, ct_band *band, ct_band_view *view, int64_t columns,
-                         ct_error *error) {
+ct_status ct_pack_slices(ct_draft *draft, ct_band *band, ct_band_view *view, ct_error *error) {
     CT_SCOPED(ct_cut_band) cut = {view, .follows_windows = band->windows.lanes > 0};
-    CT_TRY(ct_cut_into_pieces(&cut, columns, band->panel_width, error));
+    CT_TRY(ct_cut_into_pieces(&cut, band->panel_width, error));
     CT_TRY(reserve_slices(draft, &cut, error));
     const ct_piece *pieces = cut.pieces.data;
     ct_slice_cursor before = {0};

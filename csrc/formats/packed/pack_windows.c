@@ -278,7 +278,7 @@ static ct_status move_entries(ct_band_view *view, const packer *job, int64_t lef
     const int64_t size = view->value_size, bytes = job->value_count * size;
     CT_SCOPED(ct_band_view) old = *view;
     CT_SCOPED(ct_array) windowed = {0};
-    *view = (ct_band_view){.rows = old.rows, .value_size = old.value_size};
+    *view = (ct_band_view){.rows = old.rows, .columns = old.columns, .value_size = old.value_size};
     CT_TRY(ct_array_new(&view->outer, CT_I32, old.rows + 1, error));
     CT_TRY(ct_array_new(&view->inner, old.inner.dtype, left + 1, error));
     CT_TRY(ct_array_new(&view->values, old.values.dtype, left + 1, error));

@@ -186,10 +186,9 @@ static ct_status list_rest(ct_cut_band *cut, spans of, ct_error *error) {
 }
 
 /* Lists every panel but the last. */
-static ct_status list_panels(ct_cut_band *cut, spans of, int64_t columns, int64_t width,
-                             ct_error *error) {
+static ct_status list_panels(ct_cut_band *cut, spans of, int64_t width, ct_error *error) {
     const ct_band_view view = *cut->view;
-    for (int64_t edge = width; edge < columns; edge += width) {
+    for (int64_t edge = width; edge < view.columns; edge += width) {
         for (int64_t row = of.first_row; row < of.end_row; row++) {
             int64_t p = of.starts[row] = of.ends[row], last = ct_row_start(&view, row + 1);
             while (p < last && ct_index(view.inner, p) < edge)
@@ -201,8 +200,7 @@ static ct_status list_panels(ct_cut_band *cut, spans of, int64_t columns, int64_
     return CT_OK;
 }
 
-ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t columns, int64_t panel_width,
-                             ct_error *error) {
+ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t panel_width, ct_error *error) {
     const int64_t rows = cut->view->rows;
     const bool has_twins = share_saved_by_twins(cut->view) >= SHARE_WORTH_TWINS;
     if (!has_twins && !panel_width && !cut->follows_windows && ct_rows_are_alike(cut->view))
@@ -221,7 +219,7 @@ ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t columns, int64_t panel_wi
     int64_t together = panel_width ? rows : SORTED_ROWS;
     for (; listed.end_row < rows; listed.first_row = listed.end_row) {
         listed.end_row = ct_min(listed.first_row + together, rows);
-        if (panel_width) CT_TRY(list_panels(cut, listed, columns, panel_width, error));
+        if (panel_width) CT_TRY(list_panels(cut, listed, panel_width, error));
         CT_TRY(list_rest(cut, listed, error));
     }
     return CT_OK;

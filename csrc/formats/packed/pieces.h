@@ -21,8 +21,7 @@ typedef struct {
 } ct_cut_band;
 
 /* `cut` comes with its first two fields. */
-ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t columns, int64_t panel_width,
-                             ct_error *error);
+ct_status ct_cut_into_pieces(ct_cut_band *cut, int64_t panel_width, ct_error *error);
 
 static inline void ct_cut_band_release(ct_cut_band *cut) {
     ct_array_release(&cut->pieces);

@@ -34,10 +34,10 @@ static double piece_length(const ct_sparse *a, int shift) {
  * where rows are short or stay within a panel or two, since neighbouring rows then share much of x.
  */
 static int64_t choose_panel_width(const ct_sparse *a) {
-    double whole_rows = piece_length(a, 62);
+    int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / ct_usual_item_size(a->values.dtype));
+    double whole_rows = a->shape[1] > 2LL << shift ? piece_length(a, 62) : 0;
     if (whole_rows < SHORTEST_ROW_IN_PANELS) return 0;
-    for (int shift = __builtin_ctzll(SMALLEST_PANEL_BYTES / ct_usual_item_size(a->values.dtype));
-         1 << shift <= WIDEST_PANEL && a->shape[1] > 2LL << shift; shift++) {
+    for (; 1 << shift <= WIDEST_PANEL && a->shape[1] > 2LL << shift; shift++) {
         if (a->shape[0] * (a->shape[1] >> shift) > a->values.length) continue;
         double length = piece_length(a, shift);
         if (length >= SHORTEST_PANEL_PIECE) return 3 * length < whole_rows ? 1LL << shift : 0;
