@@ -70,7 +70,7 @@ static bool find_line(const ct_sparse *a, int64_t line, int64_t *start, int64_t 
 enum {
     SHORT_COPY = 64,         /* bytes: one cache line, which a few vector moves copy */
     LOOK_AHEAD = 8,          /* lines that are copied in about the time of one cache miss */
-    LONG_LINE = 40,          /* from this many entries, two searches of a line beat a scan */
+    LONG_LINE = 128,         /* from this many entries, two searches of a line beat a scan */
     ENTRIES_PER_SEARCH = 32, /* that a scan passes while a row of coordinates is searched for */
 };
 

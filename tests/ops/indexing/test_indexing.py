@@ -54,7 +54,7 @@ def test_every_dtype(rng, dtype):
 
 
 def test_column_ranges_of_long_rows(rng):
-    dense = dense_matrix(rng, (12, 300), "float32", rng.choice([0, 0.5, 1], (12, 1)))
+    dense = dense_matrix(rng, (12, 300), "float32", np.tile([0, 0.5, 1, 1], 3)[:, None])
     for tensor in forms(rng, dense):
         for start, stop in [(0, 1), (0, 299), (1, 300), (70, 70), (70, 200), (299, 300)]:
             assert_indexes_like_numpy(tensor, dense, np.s_[:, start:stop])
