@@ -12,13 +12,12 @@ typedef struct {
     const ct_dense *dense;
     const ct_sparse *a;
     int64_t tasks;
-    bool distinct;
     atomic_bool wrapped; /* whether an integer did, on the way to its total */
 } densify_job;
 
-CT_INLINE void add_value(densify_job *job, ct_dtype dtype, void *sum, const void *values,
-                         int64_t p) {
-    if (job->distinct) /* reading first would make a fresh page fault twice */
+CT_INLINE void add_value(densify_job *job, bool distinct, ct_dtype dtype, void *sum,
+                         const void *values, int64_t p) {
+    if (distinct) /* reading first would make a fresh page fault twice */
         ct_move_item(sum, 0, values, p,
                      dtype == CT_F32   ? 4
                      : dtype == CT_F64 ? 8
@@ -41,7 +40,7 @@ static ct_status add_coords(densify_job *job, ct_error *error) {
             if (!ct_in_range(index, a->shape[axis])) return ct_indices_changed(a, error);
             cell += index * dense->strides[axis];
         }
-        add_value(job, dense->dtype, cell, a->values.data, p);
+        add_value(job, a->canonical, dense->dtype, cell, a->values.data, p);
         CT_TRY(ct_poll_every(p, error));
     }
     return CT_OK;
@@ -50,6 +49,7 @@ static ct_status add_coords(densify_job *job, ct_error *error) {
 CT_INLINE bool add_lines_as(densify_job *job, int64_t task, ct_dtype dtype, int64_t height,
                             int64_t width) {
     const ct_sparse *a = job->a;
+    const bool distinct = a->canonical;
     const void *values = a->values.data;
     ct_array inner = a->inner;
     int64_t down = job->dense->strides[a->format == CT_CSC];
@@ -63,8 +63,8 @@ CT_INLINE bool add_lines_as(densify_job *job, int64_t task, ct_dtype dtype, int6
             if (!ct_in_range(index, length)) return false;
             for (int64_t r = 0; r < height; r++)
                 for (int64_t c = 0; c < width; c++)
-                    add_value(job, dtype, first + r * down + (index * width + c) * across, values,
-                              (p * height + r) * width + c);
+                    add_value(job, distinct, dtype, first + r * down + (index * width + c) * across,
+                              values, (p * height + r) * width + c);
         }
     }
     return true;
@@ -84,7 +84,6 @@ static ct_status add_lines(void *context, int64_t task, int worker, ct_error *er
 
 static ct_status add_entries(densify_job *job, ct_error *error) {
     const ct_sparse *a = job->a;
-    job->distinct = a->canonical;
     if (a->format == CT_COO) return add_coords(job, error);
     int64_t pages = ct_min(a->values.length, ct_shape_size(2, a->shape) / ITEMS_PER_PAGE);
     int64_t work = WORK_PER_ENTRY * ct_sparse_work(a) + WORK_PER_PAGE * pages;
