@@ -70,7 +70,7 @@ static bool find_line(const ct_sparse *a, int64_t line, int64_t *start, int64_t 
 enum {
     SHORT_COPY = 64,         /* bytes: one cache line, which a few vector moves copy */
     LOOK_AHEAD = 8,          /* lines that are copied in about the time of one cache miss */
-    LONG_LINE = 128,         /* from this many entries, two searches of a line beat a scan */
+    LONG_LINE = 40,          /* from this many entries, two searches of a line beat a scan */
     ENTRIES_PER_SEARCH = 32, /* that a scan passes while a row of coordinates is searched for */
 };
 
@@ -121,8 +121,13 @@ static void gather_coo(const void *context, int64_t first, int64_t last, int wor
     }
 }
 
-/* Cuts the entries `*start` to `*stop` - 1 of a sorted line down to those in a run of indices. */
+/* Cuts the entries `*start` to `*stop` - 1 of a sorted line down to those in a run of indices.
+ * Searches defeat the hardware's prefetcher, so this asks for the lines to come. */
 CT_INLINE void narrow_line(ct_array inner, const ct_selection *run, int64_t *start, int64_t *stop) {
+    enum { AHEAD = 512, MOST = 256, PER_CACHE_LINE = CT_CACHE_LINE / 4 };
+    int64_t end = ct_min(inner.length - AHEAD, ct_min(*stop, *start + MOST));
+    for (int64_t p = *start; p < end; p += PER_CACHE_LINE)
+        __builtin_prefetch(ct_array_item(&inner, p + AHEAD));
     int64_t first = ct_lower_bound(inner, 1, *start, *stop, run->start);
     *stop = ct_max(first, ct_lower_bound(inner, 1, *start, *stop, run->start + run->count));
     *start = first;
