@@ -240,6 +240,31 @@ def test_a_bad_index_raises(kind, dtype, damage):
                 eval(call.strip(), names)
 
 
+@KINDS
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "S.indptr[2] = 10**9",
+        "S.indptr[1] = -(10**9)",
+        "S.indptr[1:3] = 10**9, 10**9 + 5",
+        "S.indptr = S.indptr[:2]",
+        "S.indices = S.indices[:3]",
+    ],
+)
+def test_a_bad_line_raises_where_only_some_are_read(kind, damage):
+    calls = """S[1, 1]; S[1:2]; S[:, 1:3]; S[1:3, 1:3]; S[1::3, 1::3]; S[[1, 4], [1, 4]]
+        S[[5] * 9, [5] * 9]; S[1, 1] = 2; S[1, :] = T[:1]; S.setdiag(3)"""
+    if "indptr[:2]" not in damage:  # these take the count of lines from indptr
+        calls += "; S.has_sorted_indices; S.has_canonical_format"
+    T = kind(np.ones((9, 9)))
+    with ct.accelerate():
+        for call in calls.replace("\n", ";").split(";"):
+            names = {"S": kind((T.data.copy(), T.indices.copy(), T.indptr.copy())), "T": T}
+            exec(damage, names)
+            with pytest.raises(ValueError, match=r"damaged|broadcast|negative dimensions"):
+                exec(call.strip(), names)
+
+
 def test_blocks_nest():
     with ct.accelerate():
         with ct.accelerate():

@@ -227,6 +227,64 @@ def _with_fallback(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Call
     return method
 
 
+# ---- Guards for scipy's C loops that visit only some lines ----
+#
+# These compare indices but follow only indptr. Checking the whole matrix could cost a million times
+# as much as such a call, so a guard checks the lines that the arguments name.
+
+
+def _check_lines(count: int, indptr: Any, entries: int, lines: Any) -> None:
+    if len(indptr) <= count:
+        is_sound = False
+    elif type(lines) is slice and lines.stop == lines.start + 1:  # an element feels each numpy call
+        is_sound = 0 <= indptr[lines.start] <= indptr[lines.stop] <= entries
+    else:
+        starts, ends = indptr[:count][lines], indptr[1 : count + 1][lines]
+        is_sound = not np.count_nonzero((starts < 0) | (starts > ends) | (ends > entries))
+    if not is_sound:
+        raise ValueError(f"this matrix is damaged: indptr does not fit its {entries} entries")
+
+
+def _guard_all(count: int, indptr: Any, indices: Any) -> None:
+    _check_lines(count, indptr, len(indices), slice(0, count))
+
+
+def _guard_run(count: int, _: int, indptr: Any, indices: Any, data: Any, *run: int) -> None:
+    _check_lines(count, indptr, min(len(indices), len(data)), slice(run[0], run[1]))
+
+
+def _guard_steps(start: int, stop: int, step: int, indptr: Any, *arrays: Any) -> None:
+    lines = np.arange(start, stop, step)
+    _check_lines(lines.max(initial=-1) + 1, indptr, min(map(len, arrays[:2])), lines)
+
+
+def _guard_samples(count: int, _: int, indptr: Any, *arrays: Any) -> None:
+    *stored, samples, lines, _columns, _results = arrays
+    reads_all = len(indptr) > count and samples > indptr[count] // 10  # to see if it is canonical
+    _check_lines(count, indptr, min(map(len, stored)), slice(0, count) if reads_all else lines)
+
+
+_GUARDS: dict[str, Callable[..., None]] = {
+    "csr_has_canonical_format": _guard_all,
+    "csr_has_sorted_indices": _guard_all,
+    "csr_row_slice": _guard_steps,
+    "csr_sample_offsets": _guard_samples,
+    "csr_sample_values": _guard_samples,
+    "get_csr_submatrix": _guard_run,
+}
+
+# The module of those loops, and the ones that may import them by name.
+_LOOP_MODULES = ("_sparsetools", "_compressed", "_csr")
+
+
+def _with_guard(guard: Callable[..., None], loop: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(*args: Any) -> Any:
+        guard(*args)
+        return loop(*args)
+
+    return guarded
+
+
 # ---- The switch ----
 
 
@@ -243,6 +301,11 @@ def _find_replacements(sp: Any) -> dict[tuple[type, str], Callable[..., Any]]:
                 methods[owner, name] = _with_fallback(ours, getattr(owner, name))
             else:
                 missing.append(f"{path}.{name}")
+    loops, *importers = (getattr(sp, name, object) for name in _LOOP_MODULES)
+    missing += [name for name in _GUARDS if not hasattr(loops, name)]
+    for owner in loops, *importers:
+        for name in _GUARDS.keys() & vars(owner).keys():
+            methods[owner, name] = _with_guard(_GUARDS[name], getattr(owner, name))
     if missing:
         raise ImportError(
             f"accelerate() does not work with scipy {require('scipy', 'scipy').__version__}, which "
