@@ -21,8 +21,7 @@ typedef struct {
 #define SOURCE(type, part)                                                                         \
     ((const type *)(from + i * (adjacent ? (int64_t)sizeof(type) : stride)))[part]
 
-/* `adjacent` is a constant, for real items with no gaps between them: their loops are vectorised.
- */
+/* `adjacent` is a constant: real items with no gaps between them get vectorised loops. */
 CT_INLINE void widen(wide_chunk *restrict wide, ct_dtype dtype, const char *from, int64_t stride,
                      int64_t n, bool adjacent) {
     wide->kind = dtype == CT_BOOL ? CT_KIND_UNSIGNED : ct_dtypes[dtype].kind;

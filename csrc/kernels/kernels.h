@@ -15,6 +15,9 @@
 /* Bytes that no core can keep in a cache of its own. */
 #define CT_PRIVATE_CACHE (2 << 20)
 
+/* Bytes that come from memory, or from the far side of a shared cache. */
+#define CT_SHARED_CACHE (8 << 20)
+
 /* The most bytes in a row of x that the kernels of a packed matrix take. */
 #define CT_NARROW_ROW 32
 
@@ -26,9 +29,8 @@ typedef struct {
     bool x_is_padded; /* the indices are uint16, and x is a vector with room for any of them */
 } ct_operands;
 
-/* Whether the rows of x come from memory, or from the far side of a shared cache. */
 CT_INLINE bool ct_x_is_large(const ct_operands *dense, int64_t item_size) {
-    return dense->x_rows * dense->width * item_size > 8 << 20;
+    return dense->x_rows * dense->width * item_size > CT_SHARED_CACHE;
 }
 
 /* Part of a sparse matrix. Its indices may change at any time, so kernels read each once and check

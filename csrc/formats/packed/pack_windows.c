@@ -260,6 +260,7 @@ CT_INLINE void deal_entries_as(ct_dtype width, int64_t size, const ct_band_view 
     }
 }
 
+/* CT_SPECIALISE lacks the sizes 0 and 2, which are common among packed values. */
 static void deal_entries(const ct_band_view *from, const ct_band_view *rest, void *windowed,
                          const int32_t *homes) {
     switch (from->inner.dtype == CT_I32 ? from->value_size : -1) {

@@ -66,12 +66,19 @@ CT_INLINE bool TYPED(scatter_strip)(const TYPED(strip) s, const ct_entries *a,
     }
 EACH_COUNT(SCATTER_KERNEL, scatter_strip)
 
+/* Strips that add to y cannot overlap, so each leaves nothing, or at least a whole vector. */
+CT_INLINE TYPED(strip) TYPED(strip_after)(const ct_operands *dense, int64_t done) {
+    int64_t left = dense->width - done, widest = (int64_t)MAX_VECTORS * LANES;
+    int64_t width = left <= widest ? left : left < widest + LANES ? widest - LANES : widest;
+    return TYPED(strip_at)(dense, done, width, 1);
+}
+
 static bool TYPED(scatter_spmm)(const ct_entries *a, const ct_operands *dense, int64_t first_line,
                                 int64_t end_line) {
     static __typeof__(&TYPED(scatter_strip_0))
         const kernels[] = {EACH_COUNT(BY_COUNT, scatter_strip)};
     for (int64_t done = 0; done < dense->width;) {
-        TYPED(strip) s = TYPED(strip_after)(dense, done, MAX_VECTORS);
+        TYPED(strip) s = TYPED(strip_after)(dense, done);
         if (!kernels[s.vectors](s, a, dense, first_line, end_line)) return false;
         done += s.width;
     }

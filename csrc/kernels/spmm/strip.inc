@@ -86,14 +86,6 @@ CT_INLINE TYPED(strip)
                           parts};
 }
 
-/* For kernels that add to y, whose strips cannot overlap. Leaves nothing, or a whole vector. */
-CT_INLINE TYPED(strip)
-    TYPED(strip_after)(const ct_operands *dense, int64_t done, int64_t most_vectors) {
-    int64_t left = dense->width - done, widest = most_vectors * LANES;
-    int64_t width = left <= widest ? left : left < widest + LANES ? widest - LANES : widest;
-    return TYPED(strip_at)(dense, done, width, 1);
-}
-
 /* Each count of vectors gets a function of its own, found in a table. Within one large function the
  * compiler keeps the loops' variables on the stack, which costs a tenth of the speed. */
 #define EACH_LARGE_COUNT(X, name) X(name, 5) X(name, 6) X(name, 7) X(name, 8)

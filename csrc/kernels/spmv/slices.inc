@@ -202,7 +202,7 @@ RUN_KERNEL(wide_masked, CT_COLUMNS_WIDE, 1, true, false)
  * doubles the speed of slices whose scattered loads of x upset the hardware's prefetcher. */
 CT_INLINE bool TYPED(is_streamed)(const ct_band *band, const ct_slice *slice) {
     bool is_scattered = slice->kind != CT_COLUMNS_DIAGONAL && slice->height == 1;
-    return band->matrix_bytes > (is_scattered ? CT_PRIVATE_CACHE : 8 << 20);
+    return band->matrix_bytes > (is_scattered ? CT_PRIVATE_CACHE : CT_SHARED_CACHE);
 }
 
 static void TYPED(slices_vector)(const ct_band *band, const ct_operands *dense) {
